@@ -21,6 +21,9 @@ type Cluster struct {
 	// Hidden lists the replicas of topics that the snapshot's principal
 	// may not describe. They are not in Partitions, and no plan can move them.
 	Hidden []ReplicaID
+	// Rules are the caller's own. Every planner obeys them, and so does
+	// [Plan.Check]. A snapshot of a live cluster has none until you set them.
+	Rules Rules
 }
 
 // ReplicaID names the replica of a partition on a broker.
@@ -43,6 +46,15 @@ type Broker struct {
 	// traffic evenly.
 	Weight  Optional[float64]
 	LogDirs []LogDir
+	// Limits is the broker's capacity apart from its disks.
+	Limits Limits
+}
+
+// Limits is the most that a broker's network and processors can carry.
+type Limits struct {
+	BytesInPerSec, BytesOutPerSec Optional[float64]
+	// CPU is a number of cores.
+	CPU Optional[float64]
 }
 
 // LogDir is one of a broker's log directories.

@@ -23,9 +23,19 @@ const (
 	ByBytes
 	// ByTraffic evens out written bytes per second, within a tolerance.
 	ByTraffic
+	// ByEgress evens out the bytes per second sent to consumers and followers,
+	// within a tolerance.
+	ByEgress
+	// ByCPU evens out the cores in use, within a tolerance.
+	ByCPU
+	// ByFailover orders followers so that the leaders of any one lost broker
+	// fall evenly on the others. It copies nothing and changes no leader.
+	ByFailover
 )
 
-func aimNames() []string { return []string{"count", "topics", "bytes", "traffic"} }
+func aimNames() []string {
+	return []string{"count", "topics", "bytes", "traffic", "egress", "cpu", "failover"}
+}
 
 // Has reports whether a includes every aim of other.
 func (a Aim) Has(other Aim) bool { return a&other == other }

@@ -51,6 +51,12 @@ type Partition struct {
 	Size Optional[Bytes]
 	// Traffic is the bytes per second that producers write.
 	Traffic Optional[float64]
+	// Egress is the bytes per second that consumers read. What the followers
+	// fetch is not part of it.
+	Egress Optional[float64]
+	// CPU is the cores that the leader uses, and FollowerCPU the cores that
+	// each follower uses.
+	CPU, FollowerCPU Optional[float64]
 }
 
 // ID returns the partition's name.

@@ -32,6 +32,30 @@ type Broker struct {
 	Role Role
 	// Room is the most bytes that it may end up with if it receives a replica.
 	Room int64
+	// Weight sets the broker's share of the replicas and leaders of its pool.
+	// Zero means 1.
+	Weight float64
+	// Pool numbers the exclusive pool that the broker belongs to. Pool 0 is the
+	// brokers that are in none. Shares are worked out within each pool.
+	Pool int32
+	// Demoted brokers are given no leader.
+	Demoted bool
+}
+
+// Policy is what the caller's rules demand of the partitions of a topic. The
+// zero Policy demands nothing.
+type Policy struct {
+	// MayHold says, by broker, which may hold a replica. Nil means all. A
+	// replica that is anywhere else must leave, as it must a Leaving broker.
+	MayHold []bool
+	// MayLead says, by broker, which may be the first replica. Nil means all
+	// that may hold one. If no replica is on such a broker, one must move there.
+	MayLead []bool
+	// Site gives each broker's site, and SiteReplicas the exact number of
+	// replicas that each site holds, spread over that site's racks. Every broker
+	// that may hold a replica is in one site. Nil means that there are no sites.
+	Site         []int32
+	SiteReplicas []int
 }
 
 // Layout lists brokers for each partition, in one flat slice.
@@ -71,6 +95,10 @@ type Model struct {
 	Traffic []float64
 	// Fixed partitions count as load and do not change.
 	Fixed []bool
+	// Policies lists the distinct policies, and PolicyOf gives each topic's
+	// place in that list. Both are nil where there are no rules.
+	Policies []Policy
+	PolicyOf []int32
 }
 
 // Topics returns the number of topics.

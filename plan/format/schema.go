@@ -52,6 +52,9 @@ var entryJSON = record(
 	key("future_log_dirs", dictionary(numberKey, textJSON), func(e *entry) *map[int32]string { return &e.FutureDirs }),
 	key("size_bytes", sizeJSON, func(e *entry) *plan.Optional[plan.Bytes] { return &e.Size }),
 	key("bytes_in_per_sec", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.Traffic }),
+	key("bytes_out_per_sec", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.Egress }),
+	key("cpu", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.CPU }),
+	key("follower_cpu", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.FollowerCPU }),
 	key("copy_bytes", sizeJSON, func(e *entry) *plan.Optional[plan.Bytes] { return &e.copied }),
 	key("elect", boolJSON, func(e *entry) *bool { return &e.elect }),
 	key("temporary", boolJSON, func(e *entry) *bool { return &e.temporary }),
@@ -68,12 +71,19 @@ var logDirJSON = record(
 	key("cordoned", boolJSON, func(d *plan.LogDir) *bool { return &d.Cordoned }),
 )
 
+var limitsJSON = record(
+	key("bytes_in_per_sec", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.BytesInPerSec }),
+	key("bytes_out_per_sec", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.BytesOutPerSec }),
+	key("cpu", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.CPU }),
+)
+
 var brokerFields = []field[brokerEntry]{
 	key("id", optional(idJSON), func(b *brokerEntry) *plan.Optional[int32] { return &b.id }),
 	key("rack", textJSON, func(b *brokerEntry) *string { return &b.Rack }),
 	key("offline", boolJSON, func(b *brokerEntry) *bool { return &b.Offline }),
 	key("cordoned", boolJSON, func(b *brokerEntry) *bool { return &b.Cordoned }),
 	key("weight", optional(floatJSON), func(b *brokerEntry) *plan.Optional[float64] { return &b.Weight }),
+	key("capacity", limitsJSON, func(b *brokerEntry) *plan.Limits { return &b.Limits }),
 	key("log_dirs", list(logDirJSON, maxWidth, "log dirs of one broker"), func(b *brokerEntry) *[]plan.LogDir { return &b.LogDirs }),
 }
 
