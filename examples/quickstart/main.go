@@ -19,11 +19,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/term"
 
-	"github.com/kmove/kmove/internal/connect"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/plan/plantest"
 	"github.com/kmove/kmove/plan/report"
 	"github.com/kmove/kmove/reassign"
+	"github.com/kmove/kmove/reassign/connect"
 	"github.com/kmove/kmove/reassign/reassigntest"
 	"github.com/kmove/kmove/throttle"
 )

@@ -19,9 +19,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/kmove/kmove/internal/connect"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/reassign"
+	"github.com/kmove/kmove/reassign/connect"
 	"github.com/kmove/kmove/throttle"
 )
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/kmove/kmove/internal/connect"
 	"github.com/kmove/kmove/internal/kafkatest"
 	"github.com/kmove/kmove/internal/launch"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/reassign"
+	"github.com/kmove/kmove/reassign/connect"
 	"github.com/kmove/kmove/throttle"
 )
 

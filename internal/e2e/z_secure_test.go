@@ -17,9 +17,9 @@ import (
 	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
 
-	"github.com/kmove/kmove/internal/connect"
 	"github.com/kmove/kmove/internal/kafkatest"
 	"github.com/kmove/kmove/internal/launch"
+	"github.com/kmove/kmove/reassign/connect"
 )
 
 // TestSecured runs everything that needs TLS, SASL or ACLs on one cluster of two brokers.

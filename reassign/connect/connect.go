@@ -1,8 +1,8 @@
 // Package connect turns what operators give Kafka's own tools, bootstrap servers
 // and a Java client properties file, into options for a franz-go client.
 //
-// It serves the example programs. The library takes a ready client, and must
-// not import this package or its dependencies.
+// Package reassign takes a ready client and does not import this package, so a
+// program that makes its own client compiles none of the libraries used here.
 package connect
 
 import (

@@ -18,9 +18,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"software.sslmate.com/src/go-pkcs12"
 
-	"github.com/kmove/kmove/internal/connect"
 	"github.com/kmove/kmove/internal/kafkatest"
 	"github.com/kmove/kmove/internal/launch"
+	"github.com/kmove/kmove/reassign/connect"
 )
 
 const (
