@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
+	"github.com/kmove/kmove/internal/solver/flow"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -47,7 +48,7 @@ func Demote(c plan.Cluster, opts DemoteOptions) (plan.Plan, error) {
 			m.Brokers[b].Role = solver.Leaving
 		}
 	}
-	for i, b := range m.Leaders(m.first, solver.Aims{Count: true, Topics: true}, solver.NoLimit).Picked {
+	for i, b := range flow.Leaders(&m.Model, m.first, flow.Aims{Count: true, Topics: true}, solver.NoLimit).Picked {
 		if m.Fixed[i] {
 			continue
 		}

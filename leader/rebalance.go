@@ -6,6 +6,7 @@ import (
 
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/internal/solver/balance"
+	"github.com/kmove/kmove/internal/solver/flow"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -54,8 +55,8 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 	if limit := opts.Budget.LeaderChanges; limit.Known {
 		budget = int64(limit.Value)
 	}
-	aims := solver.Aims{Count: aim.Has(plan.ByCount), Topics: aim.Has(plan.ByTopics)}
-	r := m.Leaders(m.first, aims, budget)
+	aims := flow.Aims{Count: aim.Has(plan.ByCount), Topics: aim.Has(plan.ByTopics)}
+	r := flow.Leaders(&m.Model, m.first, aims, budget)
 	var misses []plan.Shortfall
 	if aim.Has(plan.ByTraffic) {
 		if misses, err = m.balanceTraffic(&r, aims, cmp.Or(opts.Tolerance, plan.DefaultTolerance), budget); err != nil {

@@ -5,12 +5,13 @@ import (
 
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/internal/solver/balance"
+	"github.com/kmove/kmove/internal/solver/flow"
 	"github.com/kmove/kmove/plan"
 )
 
 // balanceTraffic changes r to even out the traffic that each broker leads, at
 // no cost to the aims that r meets, and explains what stays uneven.
-func (m *model) balanceTraffic(r *solver.Leadership, aims solver.Aims, tolerance float64, budget int64) ([]plan.Shortfall, error) {
+func (m *model) balanceTraffic(r *flow.Leadership, aims flow.Aims, tolerance float64, budget int64) ([]plan.Shortfall, error) {
 	// To the balancer, leadership is a partition's only replica.
 	pr := balance.Problem{Model: m.Model, Choices: m.Home, Tolerance: tolerance, KeepCounts: aims.Count, KeepTopics: aims.Topics}
 	ones := make([]int32, len(m.first)+1)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
+	"github.com/kmove/kmove/internal/solver/flow"
 )
 
 // DrainOptions says what [Drain] should do.
@@ -37,9 +38,9 @@ func Drain(c Cluster, opts DrainOptions) (Plan, error) {
 	if err := m.enoughBrokers(m.factor); err != nil {
 		return Plan{}, err
 	}
-	layout := m.Fill(m.factor).Layout
+	layout := flow.Fill(&m.Model, m.factor).Layout
 	for rest, again := m.strand(layout); again; rest, again = rest.strand(layout) {
-		layout = rest.Fill(m.factor).Layout
+		layout = flow.Fill(&rest.Model, m.factor).Layout
 	}
 	p := m.drained(layout)
 	untouched := make([]bool, layout.Len())

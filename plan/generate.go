@@ -6,6 +6,7 @@ import (
 
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/internal/solver/balance"
+	"github.com/kmove/kmove/internal/solver/flow"
 )
 
 // Generate plans a balanced placement. In order of rank, it:
@@ -73,8 +74,8 @@ func (o Options) validate() error {
 // balanceCounts returns the layout for the aims that count replicas, and puts
 // its bound and shortfalls in p.
 func (m *model) balanceCounts(p *Plan, aim Aim, budget Budget) solver.Layout {
-	aims := solver.Aims{Count: aim.Has(ByCount), Topics: aim.Has(ByTopics), Bytes: aim.Has(ByTopics | ByBytes)}
-	r := m.Balance(aims, false)
+	aims := flow.Aims{Count: aim.Has(ByCount), Topics: aim.Has(ByTopics), Bytes: aim.Has(ByTopics | ByBytes)}
+	r := flow.Balance(&m.Model, aims, false)
 	p.Shortfalls = append(p.Shortfalls, m.noRoom(r.Full)...)
 	if aims.Count && r.Full == nil {
 		p.Shortfalls = append(p.Shortfalls, m.unevenCounts(r.Layout)...)
@@ -83,14 +84,14 @@ func (m *model) balanceCounts(p *Plan, aim Aim, budget Budget) solver.Layout {
 	if m.newFirsts(r.Layout) > limit.Leaders {
 		// Followers even out the counts just as well, as far as there are any.
 		best := r.Layout
-		if r = m.Balance(aims, true); m.Faults(r.Layout, aims) != m.Faults(best, aims) {
+		if r = flow.Balance(&m.Model, aims, true); flow.Measure(&m.Model, r.Layout, aims) != flow.Measure(&m.Model, best, aims) {
 			p.Shortfalls = append(p.Shortfalls, Shortfall{
 				Cause: CauseBudget, Detail: "leaders stay on their brokers to fit the budget of leader changes, which leaves the load less even",
 			})
 		}
 		r.Bound = 0
 	}
-	layout, left := m.Trim(m.Home, r.Layout, aims, limit, m.charge)
+	layout, left := flow.Trim(&m.Model, m.Home, r.Layout, aims, limit, m.charge)
 	if left > 0 {
 		p.Shortfalls = append(p.Shortfalls, overBudget(left, "move"))
 	} else {
@@ -140,7 +141,7 @@ func (m *model) evenLeaders(p *Plan, l solver.Layout, fixed []bool, limit Option
 	if limit.Known {
 		budget = max(0, budget-m.newFirsts(l))
 	}
-	r := leaders.Leaders(was, solver.Aims{Count: true}, budget)
+	r := flow.Leaders(&leaders, was, flow.Aims{Count: true}, budget)
 	for part, b := range r.Picked {
 		solver.Promote(l.Of(int32(part)), b)
 	}

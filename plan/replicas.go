@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
+	"github.com/kmove/kmove/internal/solver/flow"
 )
 
 // ReplicaOptions says what [SetReplicas], [AddReplicas] or [RemoveReplicas] should do.
@@ -56,7 +57,7 @@ func AddReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
 	if err := m.enoughBrokers(want); err != nil {
 		return Plan{}, err
 	}
-	layout := m.Fill(want).Layout
+	layout := flow.Fill(&m.Model, want).Layout
 	p := Plan{Shortfalls: m.unmoved(func(p int32) bool { return want(p) > m.factor(p) })}
 	for part := range int32(layout.Len()) {
 		switch missing := want(part) - m.factor(part); {
@@ -90,7 +91,7 @@ func RemoveReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
 				"has %s and stays as it is, since Kafka would wait for a dead one; bring a broker back, or drain it first", plural(live, "live replica"))))
 		}
 	}
-	layout := m.Shrink(want, m.worth)
+	layout := flow.Shrink(&m.Model, want, m.worth)
 	for p := range int32(layout.Len()) {
 		// A new first replica is elected, so let that be the one that leads already.
 		if kept := layout.Of(p); kept[0] != m.Home.Of(p)[0] {

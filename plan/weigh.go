@@ -7,6 +7,7 @@ import (
 
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/internal/solver/balance"
+	"github.com/kmove/kmove/internal/solver/flow"
 )
 
 // balance returns the layout for all of the aims and the reason for each change,
@@ -141,9 +142,9 @@ func (w *weighing) affordable(p *Plan, whole solver.Layout, budget Budget) solve
 		return m.balanceCounts(p, w.aim, budget)
 	}
 	// The whole layout has the cheapest moves in bytes, so choose among those.
-	aims := solver.Aims{Count: w.KeepCounts, Topics: w.KeepTopics}
-	layout, left := m.Trim(m.Home, whole, aims, limit, m.charge)
-	if m.Faults(layout, aims) != m.Faults(whole, aims) {
+	aims := flow.Aims{Count: w.KeepCounts, Topics: w.KeepTopics}
+	layout, left := flow.Trim(&m.Model, m.Home, whole, aims, limit, m.charge)
+	if flow.Measure(&m.Model, layout, aims) != flow.Measure(&m.Model, whole, aims) {
 		p.Bound, p.Shortfalls = Cost{}, append(p.Shortfalls, overBudget(left, "move"))
 	}
 	return layout

@@ -1,5 +1,6 @@
-// Package solver places replicas and leaders. It knows a cluster only as
-// integers: brokers, racks, topics and partitions are indexes from zero.
+// Package solver holds the model that the solvers in flow and balance share. It
+// knows a cluster only as integers: brokers, racks, topics and partitions are
+// indexes from zero.
 package solver
 
 import (

@@ -1,52 +1,26 @@
-package solver
+package flow
 
-// A topic is spread best when the fewest of its entries lie beyond its share of
-// a broker, rounded up, and then when its counts have the least sum of squares.
-// excessCost makes the first outrank the second.
-const excessCost = 1 << 16
-
-// beyond returns the extra cost of a broker's k-th entry of a topic.
-func beyond(k, share int32) int64 {
-	if k > share {
-		return excessCost
-	}
-	return 0
-}
-
-// shares returns each topic's share of l, given topicStarts.
-func (m *Model) shares(l Layout, starts []int32) []int32 {
-	brokers := 0
-	for _, b := range m.Brokers {
-		if b.Role.Balanced() {
-			brokers++
-		}
-	}
-	shares := make([]int32, len(starts)-1)
-	for t := range shares {
-		shares[t] = int32((len(l.span(starts[t], starts[t+1]))-1)/max(1, brokers) + 1)
-	}
-	return shares
-}
+import "github.com/kmove/kmove/internal/solver"
 
 // tally counts each topic's entries of a layout per broker, when first asked.
 type tally struct {
-	*Model
-	layout Layout
+	*solver.Model
+	layout solver.Layout
 	starts []int32
 	share  []int32
 	tables []table
 }
 
-func (m *Model) newTally(l Layout) *tally {
-	starts := m.topicStarts()
-	return &tally{m, l, starts, m.shares(l, starts), make([]table, m.Topics())}
+func newTally(m *solver.Model, l solver.Layout) *tally {
+	starts := m.TopicStarts()
+	return &tally{m, l, starts, m.Shares(l), make([]table, m.Topics())}
 }
 
 // of returns the counts for the topic of partition p.
 func (y *tally) of(p int32) *table {
 	t := y.Topic[p]
 	if y.tables[t].rows == nil {
-		brokers := y.layout.span(y.starts[t], y.starts[t+1])
+		brokers := y.layout.Span(y.starts[t], y.starts[t+1])
 		y.tables[t] = newTable(min(len(brokers), len(y.Brokers)))
 		for _, b := range brokers {
 			y.tables[t].add(b, 1)
@@ -59,7 +33,7 @@ func (y *tally) of(p int32) *table {
 func (y *tally) gain(p, from, to int32) int64 {
 	counts, share := y.of(p), y.share[y.Topic[p]]
 	had, gets := counts.get(from), counts.get(to)+1
-	return 2*int64(had-gets) + beyond(had, share) - beyond(gets, share)
+	return 2*int64(had-gets) + solver.Beyond(had, share) - solver.Beyond(gets, share)
 }
 
 // move changes entry s of the layout, which belongs to p.
@@ -114,13 +88,4 @@ func (t *table) add(b, delta int32) {
 			}
 		}
 	}
-}
-
-// Shares returns each topic's even share of a broker in l, rounded up.
-func (m *Model) Shares(l Layout) []int32 { return m.shares(l, m.topicStarts()) }
-
-// Harm returns what it adds to the cost of a topic's spread, given its share,
-// to move an entry between brokers that hold the given numbers of it.
-func Harm(share, from, to int32) int64 {
-	return 2*int64(to+1-from) + beyond(to+1, share) - beyond(from, share)
 }

@@ -1,8 +1,10 @@
-package solver
+package flow
 
 import (
 	"math"
 	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
 // searcher is the state of Dijkstra's search for the cheapest way from a node
@@ -332,7 +334,7 @@ func (n *network) moveSlot(s, v int32, base int64) {
 		}
 	}
 	for i := n.offers.Start[p]; i < n.offers.Start[p+1]; i++ {
-		if b := n.offers.At[i]; b != from && n.mayTrade(held, from, b) {
+		if b := n.offers.At[i]; b != from && mayTrade(n.Model, held, from, b) {
 			try(b, base+n.terms[i].moves()*n.moveCost)
 		}
 	}
@@ -358,7 +360,7 @@ func (n *network) moveSlot(s, v int32, base int64) {
 		best := &n.offered[key%len(n.offered)]
 		if best.round == n.round && best.key == key && best.terms <= terms {
 			for _, b := range n.chosen.Of(best.partition) {
-				if n.Brokers[b].Rack == int32(r) && n.Brokers[b].Role == Open {
+				if n.Brokers[b].Rack == int32(r) && n.Brokers[b].Role == solver.Open {
 					try(b, terms)
 				}
 			}
@@ -368,7 +370,7 @@ func (n *network) moveSlot(s, v int32, base int64) {
 		if n.cells != nil && n.covered[r].round == n.round && n.covered[r].terms <= terms && len(n.cells[topic].rows) < 2*len(open) {
 			// No broker stands to gain, so look only at the topic's few cells.
 			for _, row := range n.cells[topic].rows {
-				if b := row.key - 1; b != none && n.Brokers[b].Rack == int32(r) && n.Brokers[b].Role == Open {
+				if b := row.key - 1; b != none && n.Brokers[b].Rack == int32(r) && n.Brokers[b].Role == solver.Open {
 					try(b, terms)
 				}
 			}

@@ -1,4 +1,6 @@
-package solver
+package flow
+
+import "github.com/kmove/kmove/internal/solver"
 
 // none is the absent node, slot or broker.
 const none = -1
@@ -16,7 +18,7 @@ const none = -1
 // along it. The flow is therefore optimal as soon as no node has an excess.
 type network struct {
 	*problem
-	chosen Layout
+	chosen solver.Layout
 	// owner is the partition of each slot, or none if the slot is pinned.
 	owner []int32
 	// next and prev join the slots that hang on one node into a ring.
@@ -25,7 +27,7 @@ type network struct {
 	nodes []node
 	// cells finds each topic's cells by broker. It is nil without cells.
 	cells  []table
-	topics []int32   // topicStarts
+	topics []int32   // TopicStarts
 	shares []int32   // by topic
 	open   [][]int32 // by rack, the brokers that a slot may roam to
 
@@ -65,9 +67,9 @@ type band struct{ end, low, high int32 }
 func newNetwork(pr *problem) *network {
 	slots, brokers := pr.slots[len(pr.slots)-1], len(pr.Brokers)
 	n := &network{
-		problem: pr, chosen: Layout{pr.slots, make([]int32, slots)},
+		problem: pr, chosen: solver.Layout{Start: pr.slots, At: make([]int32, slots)},
 		owner: make([]int32, slots), next: make([]int32, slots), prev: make([]int32, slots),
-		nodes: make([]node, 2*brokers), topics: pr.topicStarts(), open: make([][]int32, pr.Racks),
+		nodes: make([]node, 2*brokers), topics: pr.TopicStarts(), open: make([][]int32, pr.Racks),
 		band: make([]int32, brokers), bands: make([]band, brokers), moveCost: 1,
 	}
 	for i, broker := range pr.Brokers {
@@ -76,11 +78,11 @@ func newNetwork(pr *problem) *network {
 		if broker.Role.Balanced() {
 			n.ranked, n.band[b] = append(n.ranked, b), 0
 		}
-		if pr.roam && broker.Role == Open {
+		if pr.roam && broker.Role == solver.Open {
 			n.open[broker.Rack] = append(n.open[broker.Rack], b)
 		}
 	}
-	n.shares = pr.shares(n.chosen, n.topics)
+	n.shares = pr.Shares(n.chosen)
 	n.turn, n.covered = make([]int, pr.Racks), make([]offer, pr.Racks)
 	n.offered = make([]offer, min(pr.Topics()*pr.Racks, int(slots))+1)
 	return n

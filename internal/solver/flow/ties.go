@@ -1,8 +1,10 @@
-package solver
+package flow
 
 import (
 	"math"
 	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
 const (
@@ -70,10 +72,10 @@ func (n *network) traded() trade {
 // each slot that a broker gave up could have lessened it by one.
 func (n *network) missedGiving(trade trade) int {
 	inTopic := make([]int32, len(n.Brokers))
-	excess := func(l Layout) []int {
+	excess := func(l solver.Layout) []int {
 		sums := make([]int, len(n.Brokers))
 		for t, share := range n.shares {
-			brokers := l.span(n.topics[t], n.topics[t+1])
+			brokers := l.Span(n.topics[t], n.topics[t+1])
 			for _, b := range brokers {
 				if inTopic[b]++; inTopic[b] > share {
 					sums[b]++
@@ -103,7 +105,7 @@ func (n *network) missedTaking(trade trade) (missed int) {
 	}
 	inTopic := make([]int32, len(n.Brokers))
 	for t, share := range n.shares {
-		brokers := n.chosen.span(n.topics[t], n.topics[t+1])
+		brokers := n.chosen.Span(n.topics[t], n.topics[t+1])
 		for _, b := range brokers {
 			if inTopic[b]++; inTopic[b] > share {
 				excess[n.Brokers[b].Rack]++

@@ -1,4 +1,4 @@
-package solver
+package flow
 
 import (
 	"math"
@@ -156,7 +156,7 @@ func (n *network) seed() {
 				}
 			}
 		}
-		for _, b := range n.chosen.span(first, end) {
+		for _, b := range n.chosen.Span(first, end) {
 			inTopic[b] = 0
 		}
 	}

@@ -1,6 +1,8 @@
-package solver
+package flow
 
-import "slices"
+import (
+	"github.com/kmove/kmove/internal/solver"
+)
 
 // Leadership is who leads.
 type Leadership struct {
@@ -17,7 +19,7 @@ type Leadership struct {
 // the fewest changes from was. The first broker of Home stays picked if the
 // partition is fixed, that broker is frozen, or no other is balanced. The budget
 // is for changes beyond those that the first brokers of Home make already.
-func (m *Model) Leaders(was []int32, aims Aims, budget int64) Leadership {
+func Leaders(m *solver.Model, was []int32, aims Aims, budget int64) Leadership {
 	pr := newProblem(m, aims, false)
 	pr.blind = true
 	firsts := make([]int32, m.Home.Len())
@@ -25,7 +27,7 @@ func (m *Model) Leaders(was []int32, aims Aims, budget int64) Leadership {
 		home, before := m.Home.Of(p), len(pr.terms)
 		for _, b := range home {
 			switch {
-			case m.Fixed[p] || m.Brokers[home[0]].Role == Frozen || !m.Brokers[b].Role.Balanced():
+			case m.Fixed[p] || m.Brokers[home[0]].Role == solver.Frozen || !m.Brokers[b].Role.Balanced():
 			case b == was[p]:
 				pr.offer(b, free)
 			default:
@@ -38,20 +40,14 @@ func (m *Model) Leaders(was []int32, aims Aims, budget int64) Leadership {
 		pr.want(1)
 	}
 	n, bound := pr.solve()
-	picked, left := m.Trim(Layout{pr.slots, firsts}, n.chosen, aims, Spending{NoLimit, NoLimit, budget}, func(p, _ int32) Spending {
+	picked, left := Trim(m, solver.Layout{Start: pr.slots, At: firsts}, n.chosen, aims, solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: budget}, func(p, _ int32) solver.Spending {
 		if firsts[p] == was[p] {
-			return Spending{Leaders: 1}
+			return solver.Spending{Leaders: 1}
 		}
-		return Spending{}
+		return solver.Spending{}
 	})
 	if left > 0 {
 		bound = 0
 	}
 	return Leadership{picked.At, left, bound}
-}
-
-// Promote moves b to the front of a list that holds it. The others keep their order.
-func Promote(list []int32, b int32) {
-	copy(list[1:], list[:slices.Index(list, b)])
-	list[0] = b
 }

@@ -1,4 +1,4 @@
-package solver
+package flow
 
 import (
 	"math"
@@ -24,7 +24,7 @@ func (n *network) skim() {
 			if below == 0 || n.topics[t+1]-n.topics[t] <= above {
 				continue
 			}
-			slots := n.chosen.span(n.topics[t], n.topics[t+1])
+			slots := n.chosen.Span(n.topics[t], n.topics[t+1])
 			for _, b := range slots {
 				inTopic[b]++
 			}
@@ -50,7 +50,7 @@ func (n *network) handOver(s int32, short [][]int32, inTopic []int32, below int3
 	price := moves + n.nodes[from].price - 1
 	to, excess := int32(none), int32(math.MinInt32)
 	for r, brokers := range short {
-		if len(brokers) == 0 || !n.keepsSpread(held, from, int32(r)) {
+		if len(brokers) == 0 || !keepsSpread(n.Model, held, from, int32(r)) {
 			continue
 		}
 		for _, b := range brokers {

@@ -1,4 +1,4 @@
-package solver
+package flow
 
 import (
 	"math"
@@ -76,7 +76,7 @@ func (n *network) evenBytes() {
 }
 
 func (w *swapper) prepare() {
-	w.inTopic, w.rng = w.newTally(w.chosen), rand.New(rand.NewPCG(1, 1))
+	w.inTopic, w.rng = newTally(w.Model, w.chosen), rand.New(rand.NewPCG(1, 1))
 	w.on, w.loose = make([][]int32, len(w.Brokers)), make([][]int32, len(w.Brokers))
 	w.place = w.next // the rings have served
 	for b, count := range w.Counts(w.chosen) {
@@ -97,7 +97,7 @@ func (w *swapper) noteLoose(s int32) {
 	}
 	w.loose[at] = append(w.loose[at], s)
 	for _, b := range offers {
-		if w.mayTrade(held, at, b) {
+		if mayTrade(w.Model, held, at, b) {
 			w.loose[b] = append(w.loose[b], s)
 		}
 	}
@@ -123,7 +123,7 @@ func (w *swapper) help(b int32) bool {
 	if offers := w.offers.Of(p); len(offers) > 0 && (!w.roam || w.rng.IntN(2) > 0) {
 		first := w.rng.IntN(len(offers))
 		for i := range offers {
-			if back := offers[(first+i)%len(offers)]; w.mayTrade(w.chosen.Of(p), b, back) {
+			if back := offers[(first+i)%len(offers)]; mayTrade(w.Model, w.chosen.Of(p), b, back) {
 				return w.try(s, back)
 			}
 		}
@@ -186,7 +186,7 @@ func (w *swapper) extraMoves(s, b int32) (int64, bool) {
 	p, from := w.owner[s], w.chosen.At[s]
 	before, _ := w.cost(p, from)
 	after, ok := w.cost(p, b)
-	return after - before, ok && w.mayTrade(w.chosen.Of(p), from, b)
+	return after - before, ok && mayTrade(w.Model, w.chosen.Of(p), from, b)
 }
 
 func (w *swapper) overflow(b int32, change int64) int64 {

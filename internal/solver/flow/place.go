@@ -1,11 +1,15 @@
-package solver
+package flow
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
+)
 
 // Result is where the replicas go.
 type Result struct {
 	// Layout is arranged like Home; see [Model.Arrange].
-	Layout Layout
+	Layout solver.Layout
 	// Bound is a number of moves that no layout as even can go below. It is
 	// zero if a broker was full.
 	Bound int
@@ -19,30 +23,30 @@ const maxRefits = 16
 // Balance empties the leaving brokers, spreads each partition over racks, and
 // balances with the fewest moves. With keepFirst, a first replica moves only if
 // its broker is leaving. Each partition must have enough brokers to choose from.
-func (m *Model) Balance(aims Aims, keepFirst bool) Result {
-	r := m.balanceOnce(aims, keepFirst)
+func Balance(m *solver.Model, aims Aims, keepFirst bool) Result {
+	r := balanceOnce(m, aims, keepFirst)
 	if r.Full == nil {
 		return r
 	}
 	// Room is beyond what a flow can express, so the answer may not be the best.
 	// Go on from it while that helps, which leaves nothing for a second plan.
 	now, full := *m, r.Full
-	for i := 0; i < maxRefits && m.Faults(r.Layout, aims).less(m.Faults(now.Home, aims)); i++ {
+	for i := 0; i < maxRefits && Measure(m, r.Layout, aims).less(Measure(m, now.Home, aims)); i++ {
 		now.Home = r.Layout
-		if r = now.balanceOnce(aims, keepFirst); r.Full != nil {
+		if r = balanceOnce(&now, aims, keepFirst); r.Full != nil {
 			full = r.Full
 		}
 	}
 	return Result{Layout: m.Arrange(now.Home), Full: full}
 }
 
-func (m *Model) balanceOnce(aims Aims, keepFirst bool) Result {
+func balanceOnce(m *solver.Model, aims Aims, keepFirst bool) Result {
 	pr := newProblem(m, aims, true)
 	for p := range int32(m.Home.Len()) {
 		for i, b := range m.Home.Of(p) {
 			switch role := m.Brokers[b].Role; {
-			case role == Leaving && !m.Fixed[p]:
-			case role == Frozen || m.Fixed[p] || keepFirst && i == 0:
+			case role == solver.Leaving && !m.Fixed[p]:
+			case role == solver.Frozen || m.Fixed[p] || keepFirst && i == 0:
 				pr.offer(b, pinned)
 			default:
 				pr.offer(b, free)
@@ -59,11 +63,11 @@ type Faults [4]int64
 
 func (f Faults) less(other Faults) bool { return slices.Compare(f[:], other[:]) < 0 }
 
-// Faults measures a layout, leaving at zero what is not an aim.
-func (m *Model) Faults(l Layout, aims Aims) Faults {
+// Measure measures a layout, leaving at zero what is not an aim.
+func Measure(m *solver.Model, l solver.Layout, aims Aims) Faults {
 	var leaving, crowding, squares, topics int64
-	counts, inTopic, starts := make([]int64, len(m.Brokers)), make([]int32, len(m.Brokers)), m.topicStarts()
-	shares := m.shares(l, starts)
+	counts, inTopic, starts := make([]int64, len(m.Brokers)), make([]int32, len(m.Brokers)), m.TopicStarts()
+	shares := m.Shares(l)
 	for p := range int32(l.Len()) {
 		t := m.Topic[p]
 		if p == starts[t] {
@@ -71,7 +75,7 @@ func (m *Model) Faults(l Layout, aims Aims) Faults {
 		}
 		crowding += int64(m.Crowding(l.Of(p)))
 		for _, b := range l.Of(p) {
-			if m.Brokers[b].Role == Leaving {
+			if m.Brokers[b].Role == solver.Leaving {
 				leaving++
 			}
 			if aims.Count {
@@ -80,7 +84,7 @@ func (m *Model) Faults(l Layout, aims Aims) Faults {
 			}
 			if aims.Topics {
 				inTopic[b]++
-				topics += int64(2*inTopic[b]-1) + beyond(inTopic[b], shares[t])
+				topics += int64(2*inTopic[b]-1) + solver.Beyond(inTopic[b], shares[t])
 			}
 		}
 	}
@@ -90,11 +94,11 @@ func (m *Model) Faults(l Layout, aims Aims) Faults {
 // Fill keeps every replica that is not on a leaving broker, and adds replicas
 // until each partition that is not fixed has want(p), where they even out counts
 // and then topics. Each partition must have enough brokers to choose from.
-func (m *Model) Fill(want func(p int32) int) Result {
+func Fill(m *solver.Model, want func(p int32) int) Result {
 	pr := newProblem(m, Aims{Count: true}, true)
 	for p := range int32(m.Home.Len()) {
 		for _, b := range m.Home.Of(p) {
-			if m.Fixed[p] || m.Brokers[b].Role != Leaving {
+			if m.Fixed[p] || m.Brokers[b].Role != solver.Leaving {
 				pr.offer(b, pinned)
 			}
 		}
@@ -110,7 +114,7 @@ func (m *Model) Fill(want func(p int32) int) Result {
 // Shrink drops replicas until each partition that is not fixed has want(p).
 // Those with the highest worth are kept, and the choice among equals goes by
 // racks, counts and topics.
-func (m *Model) Shrink(want func(p int32) int, worth func(p, b int32) int) Layout {
+func Shrink(m *solver.Model, want func(p int32) int, worth func(p, b int32) int) solver.Layout {
 	pr := newProblem(m, Aims{Count: true}, false)
 	var worths, sorted []int
 	for p := range int32(m.Home.Len()) {
@@ -153,49 +157,4 @@ func (pr *problem) place() Result {
 		bound = 0
 	}
 	return Result{pr.Arrange(n.chosen), bound, full}
-}
-
-// Arrange returns l with each partition's brokers ordered like Home. Those that
-// stay keep their order, a new one takes the place of one that goes, in its own
-// rack if it can, and further ones come last. For each entry that is -1, one
-// that would have gone stays.
-func (m *Model) Arrange(l Layout) Layout {
-	out := NewLayout(l.Len(), len(l.At))
-	var fresh []int32
-	for p := range int32(l.Len()) {
-		home, chosen, first := m.Home.Of(p), l.Of(p), len(out.At)
-		out.At, fresh = append(out.At, home...), fresh[:0]
-		for _, b := range chosen {
-			if !slices.Contains(home, b) {
-				fresh = append(fresh, b)
-			}
-		}
-		if len(fresh) > 0 || len(chosen) < len(home) {
-			out.At = append(out.At[:first], m.substitute(out.At[first:], chosen, fresh)...)
-		}
-		out.End()
-	}
-	return out
-}
-
-func (m *Model) substitute(list, chosen, fresh []int32) []int32 {
-	for _, anyRack := range [...]bool{false, true} {
-		for i, old := range list {
-			if slices.Contains(chosen, old) {
-				continue
-			}
-			j := slices.IndexFunc(fresh, func(b int32) bool {
-				return anyRack || b != none && m.Brokers[b].Rack == m.Brokers[old].Rack
-			})
-			if j >= 0 {
-				if fresh[j] != none {
-					list[i] = fresh[j]
-				}
-				fresh = slices.Delete(fresh, j, j+1)
-			} else if anyRack {
-				list[i] = none
-			}
-		}
-	}
-	return slices.DeleteFunc(append(list, fresh...), func(b int32) bool { return b < 0 })
 }

@@ -1,6 +1,10 @@
-package solver
+package flow
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
+)
 
 // terms are those on which a broker is offered to a partition.
 type terms uint8
@@ -26,22 +30,22 @@ type Aims struct {
 // Placing replicas, draining, changing a factor and picking leaders differ only
 // in what is offered.
 type problem struct {
-	*Model
+	*solver.Model
 	aims Aims
 	// blind leaves topics out of account even among equals.
 	blind bool
 	// roam offers every open broker as well, on paid terms.
 	roam   bool
-	offers Layout
+	offers solver.Layout
 	terms  []terms // by entry of offers
 	// slots is the Start of the answer.
 	slots []int32
 }
 
-func newProblem(m *Model, aims Aims, roam bool) *problem {
+func newProblem(m *solver.Model, aims Aims, roam bool) *problem {
 	return &problem{
 		Model: m, aims: aims, roam: roam,
-		offers: NewLayout(m.Home.Len(), len(m.Home.At)),
+		offers: solver.NewLayout(m.Home.Len(), len(m.Home.At)),
 		terms:  make([]terms, 0, len(m.Home.At)),
 		slots:  make([]int32, 1, m.Home.Len()+1),
 	}
@@ -70,7 +74,7 @@ func (pr *problem) cost(p, b int32) (moves int64, ok bool) {
 			return pr.terms[i].moves(), true
 		}
 	}
-	return 1, pr.roam && pr.Brokers[b].Role == Open
+	return 1, pr.roam && pr.Brokers[b].Role == solver.Open
 }
 
 func (t terms) moves() int64 {
@@ -80,50 +84,18 @@ func (t terms) moves() int64 {
 	return 0
 }
 
-// InRack counts the given brokers that are in a rack.
-func (m *Model) InRack(brokers []int32, rack int32) int {
-	n := 0
-	for _, b := range brokers {
-		if b >= 0 && m.Brokers[b].Rack == rack {
-			n++
-		}
-	}
-	return n
-}
-
 // keepsSpread reports whether trading one of the held brokers for a broker of
 // the given rack leaves them spread over racks no worse.
-func (m *Model) keepsSpread(held []int32, from, rack int32) bool {
+func keepsSpread(m *solver.Model, held []int32, from, rack int32) bool {
 	old := m.Brokers[from].Rack
 	return old == rack || m.InRack(held, rack) < m.InRack(held, old)
 }
 
 // mayTrade reports whether a partition can give up one held broker for another
 // broker without a duplicate or a worse spread over racks.
-func (m *Model) mayTrade(held []int32, from, to int32) bool {
-	return !slices.Contains(held, to) && m.keepsSpread(held, from, m.Brokers[to].Rack)
+func mayTrade(m *solver.Model, held []int32, from, to int32) bool {
+	return !slices.Contains(held, to) && keepsSpread(m, held, from, m.Brokers[to].Rack)
 }
-
-// Crowding counts the pairs of the given brokers that share a rack.
-func (m *Model) Crowding(brokers []int32) int {
-	pairs := 0
-	for i, b := range brokers {
-		pairs += m.InRack(brokers[:i], m.Brokers[b].Rack)
-	}
-	return pairs
-}
-
-// topicStarts returns the first partition of each topic, and then their number.
-func (m *Model) topicStarts() []int32 {
-	starts := make([]int32, m.Topics()+1)
-	for p, t := range m.Topic {
-		starts[t+1] = int32(p + 1)
-	}
-	return starts
-}
-
-// span returns the entries of the partitions from first up to end.
-func (l Layout) span(first, end int32) []int32 { return l.At[l.Start[first]:l.Start[end]] }
 
 // solve returns the solved network, and a lower bound on the moves of every
 // answer that is as even.

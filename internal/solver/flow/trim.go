@@ -1,27 +1,22 @@
-package solver
+package flow
 
-import "slices"
+import (
+	"slices"
 
-// Spending is a budget, or a charge against one.
-type Spending struct{ Bytes, Moves, Leaders int64 }
-
-func (s Spending) minus(o Spending) Spending {
-	return Spending{s.Bytes - o.Bytes, s.Moves - o.Moves, s.Leaders - o.Leaders}
-}
-
-func (s Spending) overdrawn() bool { return s.Bytes < 0 || s.Moves < 0 || s.Leaders < 0 }
+	"github.com/kmove/kmove/internal/solver"
+)
 
 // step is one entry in which two layouts differ.
 type step struct {
 	partition, slot, from, to int32
-	charge                    Spending
+	charge                    solver.Spending
 	done                      bool
 }
 
 type trimmer struct {
 	*tally
 	aims   Aims
-	left   Spending
+	left   solver.Spending
 	steps  []step
 	counts []int32
 	stored []int64
@@ -39,8 +34,8 @@ const (
 // the number left out: first those that empty leaving brokers, then those that
 // spread racks, then those that gain the most for their charge. The two layouts
 // must be arranged alike, and charge prices the change of p's entry i.
-func (m *Model) Trim(from, to Layout, aims Aims, budget Spending, charge func(p, i int32) Spending) (Layout, int) {
-	if budget == (Spending{NoLimit, NoLimit, NoLimit}) {
+func Trim(m *solver.Model, from, to solver.Layout, aims Aims, budget solver.Spending, charge func(p, i int32) solver.Spending) (solver.Layout, int) {
+	if budget == (solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: solver.NoLimit}) {
 		return to, 0
 	}
 	t := trimmer{aims: aims, left: budget}
@@ -48,16 +43,16 @@ func (m *Model) Trim(from, to Layout, aims Aims, budget Spending, charge func(p,
 		for s := from.Start[p]; s < from.Start[p+1]; s++ {
 			if from.At[s] != to.At[s] {
 				t.steps = append(t.steps, step{p, s, from.At[s], to.At[s], charge(p, s-from.Start[p]), false})
-				budget = budget.minus(t.steps[len(t.steps)-1].charge)
+				budget = budget.Minus(t.steps[len(t.steps)-1].charge)
 			}
 		}
 	}
-	if !budget.overdrawn() {
+	if !budget.Overdrawn() {
 		return to, 0
 	}
-	t.tally, t.counts, t.stored = m.newTally(from.Clone()), m.Counts(from), m.Stored(from)
+	t.tally, t.counts, t.stored = newTally(m, from.Clone()), m.Counts(from), m.Stored(from)
 	perByte := budget.Bytes < 0
-	t.takeBest(perByte, func(s *step) bool { return m.Brokers[s.from].Role == Leaving })
+	t.takeBest(perByte, func(s *step) bool { return m.Brokers[s.from].Role == solver.Leaving })
 	t.takeBest(perByte, func(s *step) bool {
 		held := t.layout.Of(s.partition)
 		return m.InRack(held, m.Brokers[s.from].Rack) > m.InRack(held, m.Brokers[s.to].Rack)+1
@@ -76,7 +71,7 @@ func (t *trimmer) worth(s *step) int64 {
 }
 
 func (t *trimmer) affords(s *step) bool {
-	return !s.done && !t.left.minus(s.charge).overdrawn() &&
+	return !s.done && !t.left.Minus(s.charge).Overdrawn() &&
 		(s.charge.Moves == 0 || t.Size[s.partition] <= t.Brokers[s.to].Room-t.stored[s.to])
 }
 
@@ -84,14 +79,14 @@ func (t *trimmer) affords(s *step) bool {
 func (t *trimmer) toggle(s *step) {
 	from, to, charge := s.from, s.to, s.charge
 	if s.done {
-		from, to, charge = to, from, Spending{}.minus(charge)
+		from, to, charge = to, from, solver.Spending{}.Minus(charge)
 	}
 	t.move(s.partition, s.slot, to)
 	t.counts[from]--
 	t.counts[to]++
 	t.stored[from] -= t.Size[s.partition]
 	t.stored[to] += t.Size[s.partition]
-	t.left, s.done = t.left.minus(charge), !s.done
+	t.left, s.done = t.left.Minus(charge), !s.done
 }
 
 // takeBest takes wanted steps, the most useful first, until none is affordable.

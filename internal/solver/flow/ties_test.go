@@ -1,17 +1,19 @@
-package solver
+package flow
 
 import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
 // grown returns the levelled flow of a cluster whose last sixth of the brokers is empty.
 func grown(seed uint64, partitions, brokers int) (*network, int) {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	m := &Model{Racks: 3, Home: NewLayout(partitions, 0)}
+	m := &solver.Model{Racks: 3, Home: solver.NewLayout(partitions, 0)}
 	for b := range brokers {
-		m.Brokers = append(m.Brokers, Broker{Rack: int32(b % 3), Room: NoLimit})
+		m.Brokers = append(m.Brokers, solver.Broker{Rack: int32(b % 3), Room: solver.NoLimit})
 	}
 	for p := range partitions {
 		for _, b := range rng.Perm(brokers - brokers/6)[:2] {
@@ -43,9 +45,9 @@ func TestGivingUpOnTiesCostsNothingOfHigherRank(t *testing.T) {
 	for seed := range uint64(10) {
 		for _, work := range []int{0, 100, 3000, 20_000, math.MaxInt32} {
 			n, bound := grown(seed, 600, 24)
-			want := n.Faults(n.chosen, n.aims)
+			want := Measure(n.Model, n.chosen, n.aims)
 			n.breakTies(work)
-			if got := n.Faults(n.chosen, n.aims); got != want || n.moves() != bound {
+			if got := Measure(n.Model, n.chosen, n.aims); got != want || n.moves() != bound {
 				t.Errorf("seed %d, work %d: %v with %d moves, want %v with %d", seed, work, got, n.moves(), want, bound)
 			}
 		}
@@ -56,9 +58,9 @@ func TestGivingUpOnTiesCostsNothingOfHigherRank(t *testing.T) {
 func TestSparseTopicsMeetTheBound(t *testing.T) {
 	for seed := range uint64(5) {
 		n, _ := grown(seed, 1500, 240)
-		want := n.Faults(n.chosen, n.aims)
+		want := Measure(n.Model, n.chosen, n.aims)
 		n.spreadTopics()
-		if got := n.Faults(n.chosen, n.aims); got != want || n.moves() != n.bound() {
+		if got := Measure(n.Model, n.chosen, n.aims); got != want || n.moves() != n.bound() {
 			t.Errorf("seed %d: %v with %d moves, want %v with %d", seed, got, n.moves(), want, n.bound())
 		}
 	}
