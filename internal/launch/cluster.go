@@ -24,6 +24,9 @@ type Config struct {
 	Racks []string
 	// Properties are added to the configuration of every Kafka node, and win over the launcher's.
 	Properties map[string]string
+	// JavaOptions, if set, returns extra options for a broker's JVM, such as a
+	// system property or -javaagent. It is called at each start of that broker.
+	JavaOptions func(broker int32) []string
 	// Secure adds an authorizer, and listeners for TLS and SASL beside the
 	// plaintext one, on which everyone is a super user.
 	Secure bool

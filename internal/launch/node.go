@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -66,8 +67,9 @@ func (c *Cluster) archiveName(n *node) string {
 }
 
 // recording reports whether the node's orderly exit would write a class-data archive.
+// A broker with options of its own writes none, because a JVM with an agent refuses to.
 func (c *Cluster) recording(n *node) bool {
-	return (n == c.controller || n.id == 1) && !exists(c.archivePath(c.archiveName(n)))
+	return (n == c.controller || n.id == 1 && c.config.JavaOptions == nil) && !exists(c.archivePath(c.archiveName(n)))
 }
 
 func (c *Cluster) startNode(n *node) error {
@@ -82,8 +84,12 @@ func (c *Cluster) startNode(n *node) error {
 	if n == c.controller && c.Version.ZooKeeper() {
 		class = "org.apache.zookeeper.server.ZooKeeperServerMain"
 	}
+	var options []string
+	if n != c.controller && c.config.JavaOptions != nil {
+		options = c.config.JavaOptions(n.id)
+	}
 	n.process, err = c.start(context.Background(), jvm{
-		args:   []string{class, n.configFile()},
+		args:   slices.Concat(options, []string{class, n.configFile()}),
 		stdout: out, stderr: out,
 		archive: c.archiveName(n), record: c.recording(n),
 	})
