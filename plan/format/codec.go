@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kmove/kmove/plan"
 )
@@ -211,8 +212,23 @@ func (f field[T]) needed() field[T] {
 	return f.always()
 }
 
+// embedded makes the keys of a V part of the object that stands for a T.
+func embedded[T, V any](fields []field[V], in func(*T) *V) []field[T] {
+	out := make([]field[T], len(fields))
+	for i, f := range fields {
+		out[i] = key(f.name, f.codec, in)
+		out[i].required = f.required
+	}
+	return out
+}
+
 // record is an object with up to 64 fixed keys. Others are passed over.
-func record[T any](fields ...field[T]) codec[T] {
+func record[T any](fields ...field[T]) codec[T] { return newRecord(fields, false) }
+
+// closedRecord is a record in which an unknown key is an error.
+func closedRecord[T any](fields ...field[T]) codec[T] { return newRecord(fields, true) }
+
+func newRecord[T any](fields []field[T], closed bool) codec[T] {
 	var required uint64
 	for i, f := range fields {
 		if f.required {
@@ -223,7 +239,7 @@ func record[T any](fields ...field[T]) codec[T] {
 		read: func(s *scanner, v *T) {
 			s.peek()
 			at := s.here()
-			if missing := required &^ readFields(s, fields, v); missing != 0 {
+			if missing := required &^ readFields(s, fields, closed, v); missing != 0 {
 				for i, f := range fields {
 					if missing&(1<<i) != 0 {
 						s.reject(at, invalid("the key %q is missing", f.name))
@@ -254,12 +270,15 @@ func record[T any](fields ...field[T]) codec[T] {
 }
 
 // readFields reads an object, and returns a bit for each field that had a value.
-func readFields[T any](s *scanner, fields []field[T], v *T) (given uint64) {
+func readFields[T any](s *scanner, fields []field[T], closed bool, v *T) (given uint64) {
 	var seen uint64
 	s.object(func(name []byte) {
 		i := 0
 		for i < len(fields) && fields[i].name != string(name) {
 			i++
+		}
+		if i == len(fields) && closed {
+			s.reject(s.here(), unknownKey(name, fields))
 		}
 		if i < len(fields) && seen&(1<<i) != 0 {
 			s.reject(s.here(), repeatedKey(name))
@@ -279,4 +298,12 @@ func readFields[T any](s *scanner, fields []field[T], v *T) (given uint64) {
 		}
 	})
 	return given
+}
+
+func unknownKey[T any](name []byte, fields []field[T]) error {
+	known := make([]string, len(fields))
+	for i, f := range fields {
+		known[i] = f.name
+	}
+	return invalid("the key %s is unknown; the keys here are %s", excerpt(name), strings.Join(known, ", "))
 }

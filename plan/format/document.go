@@ -8,10 +8,15 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// The versions that are written, and the newest that are read.
+// kafkaVersion is the one version of Kafka's reassignment JSON.
+const kafkaVersion = 1
+
+// The versions of a snapshot or plan. A reader passes over keys that it does not
+// know, so a file gets the lowest version whose readers do no harm with it.
 const (
-	kafkaVersion = 1
-	ownVersion   = 1
+	firstVersion = 1
+	// secondVersion has rules, or changes that replace a move in flight.
+	secondVersion = 2
 )
 
 // document is one JSON document of any kind. Its keys tell which.
@@ -90,7 +95,7 @@ func (p *parser) document() {
 		p.announced = nil
 		return
 	}
-	d.given = readFields(p.scanner, documentFields, d)
+	d.given = readFields(p.scanner, documentFields, false, d)
 	kind := d.kind()
 	if kind == "" && !d.has("version") && !d.has("kmove") && !d.has("isr") {
 		p.wrong, p.stray = nil, cmp.Or(p.stray, &d.at) // a log line in JSON
@@ -165,19 +170,6 @@ func (d *document) takePartitions() []plan.Partition {
 		}
 	}
 	return partitions
-}
-
-// ownVersionJSON stops at a newer version, whose other keys may mean anything.
-var ownVersionJSON = codec[int32]{
-	read: func(s *scanner, v *int32) {
-		at := s.here()
-		if idJSON.read(s, v); s.wrong == nil && *v != ownVersion {
-			s.faults = nil
-			s.fail(at, fmt.Errorf(`%w: the file has "kmove": %d, and this release reads only %d; use a newer release`, ErrVersion, *v, ownVersion))
-		}
-	},
-	write: idJSON.write,
-	zero:  idJSON.zero,
 }
 
 func readEntries(s *scanner, d *document) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/kmove/kmove/plan"
@@ -101,6 +102,11 @@ func (m *merger) index() map[plan.PartitionID]int {
 func (m *merger) addState(f *File) {
 	c := &m.cluster
 	m.fail(fill("the cluster id", &c.ID, f.state.ID))
+	if rules := f.state.Rules; rulesJSON.zero(&c.Rules) {
+		c.Rules = rules
+	} else if !rulesJSON.zero(&rules) && !reflect.DeepEqual(c.Rules, rules) {
+		m.fail(fmt.Errorf(`%w: its "rules" differ from those of an earlier file; keep the rules in one`, ErrConflict))
+	}
 	for _, b := range f.state.Brokers {
 		if i, ok := m.brokers[b.ID]; ok && c.Brokers[i].Offline != b.Offline {
 			m.fail(&plan.BrokerError{Broker: b.ID, Err: conflict(`"offline"`, c.Brokers[i].Offline, b.Offline)})
@@ -155,7 +161,10 @@ func (m *merger) broker(b plan.Broker) {
 		return
 	}
 	have := &m.cluster.Brokers[i]
-	err := cmp.Or(fill("the rack", &have.Rack, b.Rack), fillKnown("the weight", &have.Weight, b.Weight))
+	err := cmp.Or(fill("the rack", &have.Rack, b.Rack), fillKnown("the weight", &have.Weight, b.Weight),
+		fillKnown("the inbound capacity", &have.Limits.BytesInPerSec, b.Limits.BytesInPerSec),
+		fillKnown("the outbound capacity", &have.Limits.BytesOutPerSec, b.Limits.BytesOutPerSec),
+		fillKnown("the number of cores", &have.Limits.CPU, b.Limits.CPU))
 	have.Cordoned, have.LogDirs = have.Cordoned || b.Cordoned, slices.Clone(have.LogDirs)
 	for _, d := range b.LogDirs {
 		j := slices.IndexFunc(have.LogDirs, func(o plan.LogDir) bool { return o.Path == d.Path })
@@ -220,6 +229,8 @@ func (m *merger) partition(p plan.Partition) {
 			fillKnown("the leader", &have.Leader, p.Leader), fillSet("the ISR", &have.ISR, p.ISR),
 			fillSet("what is being added", &have.Adding, p.Adding), fillSet("what is being removed", &have.Removing, p.Removing),
 			fillKnown("the size", &have.Size, p.Size), fillKnown("the traffic", &have.Traffic, p.Traffic),
+			fillKnown("the egress", &have.Egress, p.Egress), fillKnown("the leader's CPU", &have.CPU, p.CPU),
+			fillKnown("a follower's CPU", &have.FollowerCPU, p.FollowerCPU),
 			fillDirs(&have.Dirs, p.Dirs), fillMap("the future log dir on broker", &have.FutureDirs, p.FutureDirs),
 		)
 	}

@@ -34,10 +34,7 @@ func ReadPlan(r io.Reader) (plan.Plan, error) {
 // content. Prompts and log lines around the data are passed over. Each error is
 // an [Error], or several joined.
 func Read(r io.Reader) (*File, error) {
-	f := new(File)
-	if named, ok := r.(interface{ Name() string }); ok {
-		f.name = named.Name()
-	}
+	f := &File{name: nameOf(r)}
 	in, err := openText(r)
 	if err != nil {
 		return nil, f.error(err)
@@ -57,6 +54,29 @@ func Read(r io.Reader) (*File, error) {
 		return nil, errors.Join(p.faults...)
 	}
 	return f, nil
+}
+
+// nameOf returns the name of a file, for errors.
+func nameOf(r io.Reader) string {
+	if named, ok := r.(interface{ Name() string }); ok {
+		return named.Name()
+	}
+	return ""
+}
+
+// readOnly reads a file that holds one JSON document and nothing else.
+func readOnly[T any](r io.Reader, _ plan.Bytes, c codec[T], v *T) error {
+	in, err := openText(r)
+	if err != nil {
+		return &Error{File: nameOf(r), Err: err}
+	}
+	s := &scanner{name: nameOf(r), r: in, line: 1}
+	c.read(s, v)
+	s.blame(func(err error) error { return err })
+	if s.peek() != eof {
+		s.unexpected("the end of the file")
+	}
+	return errors.Join(s.faults...)
 }
 
 // parser reads a file as lines of text, among which JSON documents stand.

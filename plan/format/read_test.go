@@ -170,7 +170,7 @@ func TestMistakesInJSONAreNamed(t *testing.T) {
 		{"\x1f\x8b\x08", plan.ErrInvalid, []string{"gzip"}},
 		{"\xff\xfe{\x00}", plan.ErrInvalid, []string{"UTF-16"}},
 		{`{"version":2,"partitions":[]}`, format.ErrVersion, []string{"2"}},
-		{`{"partitions":[7],"kmove":2}`, format.ErrVersion, []string{"newer release"}},
+		{`{"partitions":[7],"kmove":3}`, format.ErrVersion, []string{"newer release"}},
 		{`{"brokers":[{"rack":"a"}],"partitions":[]}`, plan.ErrInvalid, []string{`"id"`}},
 		{`{"brokers":[{"id":1},{"id":1}],"partitions":[]}`, plan.ErrInvalid, []string{"broker 1"}},
 		{`{"topics":[{"topic":"t"},{"topic":"t"}]}`, format.ErrDuplicateTopic, []string{`"t"`}},

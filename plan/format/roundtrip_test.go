@@ -20,6 +20,22 @@ import (
 
 // fullCluster uses every field of a cluster.
 func fullCluster(tb testing.TB) plan.Cluster {
+	c := firstCluster(tb)
+	c.Rules = fullRules()
+	c.Brokers[0].Limits = plan.Limits{BytesInPerSec: plan.Known(1e8), BytesOutPerSec: plan.Known(2e8), CPU: plan.Known(8.0)}
+	p := &c.Partitions[2]
+	p.Egress, p.CPU, p.FollowerCPU = plan.Known(0.3), plan.Known(0.02), plan.Known(0.01)
+	return c
+}
+
+// fullPlan uses every field of a plan.
+func fullPlan() plan.Plan {
+	p := firstPlan()
+	return p
+}
+
+// firstCluster uses every field that a cluster had in the first release.
+func firstCluster(tb testing.TB) plan.Cluster {
 	return plantest.Cluster(tb, `
 		cluster MkU3OEVBNTcwNTJENDM2Qk
 		broker 1..3 rack=zürich-a,b"\ dirs=/d1:1TiB,/d2
@@ -34,8 +50,8 @@ func fullCluster(tb testing.TB) plan.Cluster {
 		hidden secret-3 1`)
 }
 
-// fullPlan uses every field of a plan.
-func fullPlan() plan.Plan {
+// firstPlan uses every field that a plan had in the first release.
+func firstPlan() plan.Plan {
 	unread := []plan.Unread{{Group: "billing\n\x1b", Records: 7}}
 	return plan.Plan{
 		ClusterID: "MkU3OEVBNTcwNTJENDM2Qk", TopicIDs: map[string]string{"orders": "q1", "audit": "q2"},
@@ -114,15 +130,14 @@ func TestPlansRoundTrip(t *testing.T) {
 	}
 }
 
-// The files in testdata/v1 were written by the first release. They never change:
-// when a field is added, clear it in the samples before comparing them here.
+// The files in testdata/v1 were written by the first release. They never change.
 func TestFilesOfTheFirstReleaseOpenWhole(t *testing.T) {
 	c, err := format.Merge(read(t, sample(t, "v1/snapshot.json")))
-	if diff := cmp.Diff(fullCluster(t), c); err != nil || diff != "" {
+	if diff := cmp.Diff(firstCluster(t), c); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
 	p, err := read(t, sample(t, "v1/plan.json")).Plan()
-	if diff := cmp.Diff(fullPlan(), p); err != nil || diff != "" {
+	if diff := cmp.Diff(firstPlan(), p); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
 }
@@ -130,7 +145,7 @@ func TestFilesOfTheFirstReleaseOpenWhole(t *testing.T) {
 func TestEqualValuesGiveEqualBytes(t *testing.T) {
 	for range 10 {
 		var got strings.Builder
-		if err := errors.Join(format.WriteCluster(&got, fullCluster(t)), format.WritePlan(&got, fullPlan())); err != nil {
+		if err := errors.Join(format.WriteCluster(&got, firstCluster(t)), format.WritePlan(&got, firstPlan())); err != nil {
 			t.Fatal(err)
 		}
 		if diff := cmp.Diff(sample(t, "v1/snapshot.json")+sample(t, "v1/plan.json"), got.String()); diff != "" {

@@ -71,11 +71,11 @@ var logDirJSON = record(
 	key("cordoned", boolJSON, func(d *plan.LogDir) *bool { return &d.Cordoned }),
 )
 
-var limitsJSON = record(
+var limitsFields = []field[plan.Limits]{
 	key("bytes_in_per_sec", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.BytesInPerSec }),
 	key("bytes_out_per_sec", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.BytesOutPerSec }),
 	key("cpu", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.CPU }),
-)
+}
 
 var brokerFields = []field[brokerEntry]{
 	key("id", optional(idJSON), func(b *brokerEntry) *plan.Optional[int32] { return &b.id }),
@@ -83,7 +83,7 @@ var brokerFields = []field[brokerEntry]{
 	key("offline", boolJSON, func(b *brokerEntry) *bool { return &b.Offline }),
 	key("cordoned", boolJSON, func(b *brokerEntry) *bool { return &b.Cordoned }),
 	key("weight", optional(floatJSON), func(b *brokerEntry) *plan.Optional[float64] { return &b.Weight }),
-	key("capacity", limitsJSON, func(b *brokerEntry) *plan.Limits { return &b.Limits }),
+	key("capacity", record(limitsFields...), func(b *brokerEntry) *plan.Limits { return &b.Limits }),
 	key("log_dirs", list(logDirJSON, maxWidth, "log dirs of one broker"), func(b *brokerEntry) *[]plan.LogDir { return &b.LogDirs }),
 }
 
@@ -218,8 +218,9 @@ var hazardJSON = record(
 var (
 	headFields = []field[document]{
 		key("version", optional(idJSON), func(d *document) *plan.Optional[int32] { return &d.version }),
-		key("kmove", ownVersionJSON, func(d *document) *int32 { return &d.ownVersion }),
+		key("kmove", versionJSON("kmove", secondVersion), func(d *document) *int32 { return &d.ownVersion }),
 		key("cluster_id", textJSON, func(d *document) *string { return &d.cluster.ID }),
+		key("rules", rulesJSON, func(d *document) *plan.Rules { return &d.cluster.Rules }),
 	}
 	snapshotFields = []field[document]{
 		key("topic_settings", dictionary(nameKey, topicJSON), func(d *document) *map[string]plan.Topic { return &d.cluster.Topics }),

@@ -59,7 +59,10 @@ func WriteAssignment(w io.Writer, a plan.Assignment) error {
 }
 
 func (d *document) writeOwn(w io.Writer, fields []field[document], partitions field[document]) error {
-	d.version, d.ownVersion = plan.Known[int32](kafkaVersion), ownVersion
+	d.version, d.ownVersion = plan.Known[int32](kafkaVersion), firstVersion
+	if !rulesJSON.zero(&d.cluster.Rules) {
+		d.ownVersion = secondVersion
+	}
 	return writeDocument(&writer{w: w}, record(append(slices.Concat(headFields, fields), partitions)...), d)
 }
 
