@@ -9,6 +9,10 @@ type Change struct {
 	// From is what the plan expects to find. To is what it leaves; a replica
 	// that stays on its broker with no dir in To stays in its dir.
 	From, To Placement
+	// Replaces, if it lists replicas, is the target of a reassignment in flight
+	// whose place this change takes. From is then where that reassignment
+	// started, and a change whose To equals its From only cancels it.
+	Replaces Placement
 	// Elect asks that the first replica of To lead even though it was first
 	// already. A new first replica is always elected.
 	Elect bool
@@ -40,6 +44,9 @@ const (
 	ReasonLeader    Reason = "leader"    // changes the leader alone
 	ReasonDisk      Reason = "disk"      // changes log dirs alone
 	ReasonRelief    Reason = "relief"    // takes load off a hot broker
+	ReasonHeal      Reason = "heal"      // replaces a replica on an offline broker or log dir
+	ReasonRule      Reason = "rule"      // brings a partition in line with the caller's rules
+	ReasonRedirect  Reason = "redirect"  // cancels a reassignment that is not wanted any more
 	ReasonRollback  Reason = "rollback"  // undoes an earlier change
 )
 
@@ -54,6 +61,9 @@ func (p Partition) Change(to Placement, why Reason) Change {
 
 // ID returns the name of the partition.
 func (c Change) ID() PartitionID { return PartitionID{c.Topic, c.Partition} }
+
+// Redirects reports whether the change takes the place of a reassignment in flight.
+func (c Change) Redirects() bool { return len(c.Replaces.Replicas) > 0 }
 
 // Added returns the brokers that gain a replica.
 func (c Change) Added() []int32 { return minus(c.To.Replicas, c.From.Replicas) }
@@ -94,7 +104,7 @@ func (c Change) Cost() Cost {
 
 // idle reports whether the change asks for nothing.
 func (c Change) idle() bool {
-	return !c.Elect && slices.Equal(c.From.Replicas, c.To.Replicas) && len(c.DiskMoves()) == 0
+	return !c.Elect && !c.Redirects() && slices.Equal(c.From.Replicas, c.To.Replicas) && len(c.DiskMoves()) == 0
 }
 
 func minus(a, b []int32) []int32 {
@@ -106,3 +116,6 @@ func minus(a, b []int32) []int32 {
 	}
 	return out
 }
+
+// among returns those of a that are also in b.
+func among(a, b []int32) []int32 { return minus(a, minus(a, b)) }

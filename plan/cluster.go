@@ -18,9 +18,12 @@ type Cluster struct {
 	Topics map[string]Topic
 	// Partitions are in any order.
 	Partitions []Partition
-	// Hidden lists the replicas of topics that the snapshot's principal
-	// may not describe. They are not in Partitions, and no plan can move them.
+	// Hidden lists replicas that the brokers hold and Partitions lacks: the
+	// snapshot's principal may not describe their topics, or only a listing of
+	// log dirs shows them. No plan can move them.
 	Hidden []ReplicaID
+	// Strays lists the partition directories that belong to no replica.
+	Strays []Stray
 	// Rules are the caller's own. Every planner obeys them, and so does
 	// [Plan.Check]. A snapshot of a live cluster has none until you set them.
 	Rules Rules
@@ -30,6 +33,17 @@ type Cluster struct {
 type ReplicaID struct {
 	Partition PartitionID
 	Broker    int32
+}
+
+// Stray is a partition's directory on a broker that is not among its replicas:
+// an orphan of an old reassignment, or one that Kafka renamed to *-stray. It
+// takes space until someone deletes it, and its bytes are part of [LogDir.Other].
+type Stray struct {
+	Partition PartitionID
+	Broker    int32
+	// Dir is the log dir that holds it, or empty if that is unknown.
+	Dir  string
+	Size Optional[Bytes]
 }
 
 // Broker is one Kafka broker.
@@ -123,7 +137,7 @@ func (c Cluster) Partition(topic string, partition int32) (Partition, bool) {
 
 // Clone returns a copy that shares no memory with c.
 func (c Cluster) Clone() Cluster {
-	c.Hidden = slices.Clone(c.Hidden)
+	c.Hidden, c.Strays, c.Rules = slices.Clone(c.Hidden), slices.Clone(c.Strays), c.Rules.Clone()
 	c.Brokers = slices.Clone(c.Brokers)
 	for i := range c.Brokers {
 		c.Brokers[i].LogDirs = slices.Clone(c.Brokers[i].LogDirs)
@@ -138,6 +152,7 @@ func (c Cluster) Clone() Cluster {
 		p := &c.Partitions[i]
 		p.Replicas, p.ISR = slices.Clone(p.Replicas), slices.Clone(p.ISR)
 		p.Adding, p.Removing = slices.Clone(p.Adding), slices.Clone(p.Removing)
+		p.Offline, p.Observers, p.Copied = slices.Clone(p.Offline), slices.Clone(p.Observers), maps.Clone(p.Copied)
 		p.Dirs, p.FutureDirs = slices.Clone(p.Dirs), maps.Clone(p.FutureDirs)
 	}
 	return c

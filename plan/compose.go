@@ -71,6 +71,7 @@ func (p *Partition) apply(ch *Change) {
 		p.ISR = isr
 	}
 	p.Replicas, p.Dirs, p.Adding, p.Removing = to.Replicas, to.Dirs, nil, nil
+	p.Offline, p.Observers, p.Copied = among(p.Offline, to.Replicas), among(p.Observers, to.Replicas), nil
 	if ch.Size.Known {
 		p.Size = ch.Size
 	}

@@ -45,6 +45,15 @@ type Partition struct {
 	// Adding and Removing are the Replicas that a reassignment in flight adds
 	// and removes.
 	Adding, Removing []int32
+	// Copied holds, by broker, the bytes that each of Adding has so far. A broker
+	// without an entry counts as having none.
+	Copied map[int32]Bytes
+	// Offline lists the Replicas that Kafka reports as offline. On a live broker
+	// that means that the replica's log dir has failed.
+	Offline []int32
+	// Observers lists the Replicas that are Confluent observers, which follow
+	// the leader without joining the ISR.
+	Observers []int32
 	// FutureDirs holds, by broker, the destinations of disk moves in flight.
 	FutureDirs map[int32]string
 	// Size is that of one replica.
@@ -63,7 +72,7 @@ type Partition struct {
 func (p Partition) ID() PartitionID { return PartitionID{p.Topic, p.Partition} }
 
 // Moving reports whether a reassignment is in flight. Planners count such a
-// partition where it is going, and leave it alone.
+// partition where it is going, and leave it alone unless asked to redirect it.
 func (p Partition) Moving() bool { return len(p.Adding)+len(p.Removing) > 0 }
 
 // From returns the placement that a reassignment in flight started from, or

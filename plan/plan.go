@@ -24,12 +24,18 @@ type Plan struct {
 	// MaxDiskFill is the share of a volume that no copy may fill it beyond.
 	// Zero means all of it.
 	MaxDiskFill float64
+	// Rules are those that the plan was made under. [Plan.Check] and the executor
+	// hold it to them.
+	Rules Rules
 
 	// Bound is a cost that no plan for the same request can go below, proven
 	// from the request and not from this answer. A zero field claims nothing.
 	Bound Cost
 	// Shortfalls says what the planner had to leave undone, and why.
 	Shortfalls []Shortfall
+	// Warnings says what the plan makes worse, and what it could not take into
+	// account. Unlike hazards, they need not be accepted.
+	Warnings []Warning
 	// Hazards lists the risks that must be accepted to apply the plan.
 	Hazards []Hazard
 }
@@ -76,6 +82,8 @@ const (
 	CauseBarred    Cause = "barred"      // the place that lacks load may not receive it
 	CauseOffline   Cause = "offline"     // a log dir of the broker is offline
 	CauseHidden    Cause = "hidden"      // the caller may not see a topic
+	CauseRule      Cause = "rule"        // one of the caller's rules, or a topic's placement constraints, forbids it
+	CauseBrokers   Cause = "brokers"     // too few brokers may hold the partition
 	CauseRisk      Cause = "risk"        // the measure that would help was not accepted
 )
 
@@ -137,6 +145,9 @@ func (p Plan) For(c Cluster) Plan {
 			}
 			p.TopicIDs[name] = id
 		}
+	}
+	if !c.Rules.Empty() {
+		p.Rules = c.Rules
 	}
 	p.Hazards = p.hazards(c)
 	return p

@@ -1,5 +1,12 @@
 package plan
 
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+)
+
 // Rules are the caller's own demands on a cluster. They are plain values, given
 // once in [Cluster.Rules], and their zero value demands nothing.
 type Rules struct {
@@ -17,7 +24,8 @@ type Selector struct {
 }
 
 // BrokerRule says something of the selected brokers. What it sets overrules
-// the snapshot.
+// the snapshot, and a rule that lists a broker's id overrules one that lists its
+// rack.
 type BrokerRule struct {
 	Selector
 	Weight Optional[float64]
@@ -44,6 +52,9 @@ type TopicRule struct {
 	ReplicationFactor int
 	// Pin keeps the replicas on the brokers that hold them now.
 	Pin bool
+	// IgnoreConstraints lets planners move topics without regard to their
+	// observers and their confluent.placement.constraints.
+	IgnoreConstraints bool
 }
 
 // Site is a group of brokers that holds a fixed number of each partition's
@@ -52,3 +63,150 @@ type Site struct {
 	Selector
 	Replicas int
 }
+
+// Empty reports whether the rules demand nothing.
+func (r Rules) Empty() bool { return len(r.Brokers)+len(r.Topics) == 0 && r.MaxDiskFill == 0 }
+
+// Empty reports whether the selector lists nothing.
+func (s Selector) Empty() bool { return len(s.IDs)+len(s.Racks) == 0 }
+
+// Clone returns a copy that shares no memory with r.
+func (r Rules) Clone() Rules {
+	r.Brokers, r.Topics = slices.Clone(r.Brokers), slices.Clone(r.Topics)
+	for i := range r.Brokers {
+		r.Brokers[i].Selector = r.Brokers[i].clone()
+	}
+	for i := range r.Topics {
+		t := &r.Topics[i]
+		t.Topics, t.Brokers, t.Leaders, t.Spread = slices.Clone(t.Topics), t.Brokers.clone(), t.Leaders.clone(), slices.Clone(t.Spread)
+		for j := range t.Spread {
+			t.Spread[j].Selector = t.Spread[j].clone()
+		}
+	}
+	return r
+}
+
+func (s Selector) clone() Selector { return Selector{slices.Clone(s.IDs), slices.Clone(s.Racks)} }
+
+// WithRulesApplied returns c with the weights and limits that its rules give the
+// brokers. It shares everything but Brokers with c.
+func (c Cluster) WithRulesApplied() Cluster {
+	if len(c.Rules.Brokers) == 0 {
+		return c
+	}
+	c.Brokers = slices.Clone(c.Brokers)
+	for i := range c.Brokers {
+		b := &c.Brokers[i]
+		for _, r := range c.Rules.Brokers {
+			if slices.Contains(r.Racks, b.Rack) {
+				r.applyTo(b)
+			}
+		}
+		for _, r := range c.Rules.Brokers {
+			if slices.Contains(r.IDs, b.ID) {
+				r.applyTo(b)
+			}
+		}
+	}
+	return c
+}
+
+func (r BrokerRule) figures() [4]Optional[float64] {
+	return [...]Optional[float64]{r.Weight, r.Limits.BytesInPerSec, r.Limits.BytesOutPerSec, r.Limits.CPU}
+}
+
+func (r BrokerRule) applyTo(b *Broker) {
+	figures := r.figures()
+	for i, field := range [...]*Optional[float64]{&b.Weight, &b.Limits.BytesInPerSec, &b.Limits.BytesOutPerSec, &b.Limits.CPU} {
+		if figures[i].Known {
+			*field = figures[i]
+		}
+	}
+}
+
+// Validate reports what is wrong with the rules whatever the cluster. Errors
+// number the broker rules and the topic rules from 1.
+func (r Rules) Validate() error {
+	var f faults
+	r.validate(&f)
+	return f.err()
+}
+
+func (r Rules) validate(f *faults) {
+	if !finite(r.MaxDiskFill) || r.MaxDiskFill > 1 {
+		f.add(fmt.Errorf("%w: the rules' disk ceiling %v is not a share between 0 and 1", ErrInvalid, r.MaxDiskFill))
+	}
+	for i, rule := range r.Brokers {
+		if err := rule.validate(r.Brokers[:i]); err != nil {
+			f.add(fmt.Errorf("broker rule %d: %w", i+1, err))
+		}
+	}
+	for i, rule := range r.Topics {
+		if err := rule.validate(); err != nil {
+			f.add(fmt.Errorf("rule %d %q: %w", i+1, rule.Topics, err))
+		}
+	}
+}
+
+func (s Selector) validate() error {
+	if slices.ContainsFunc(s.IDs, func(id int32) bool { return id < 0 }) || slices.Contains(s.Racks, "") {
+		return fmt.Errorf("%w: a broker id cannot be negative, nor a rack's name empty", ErrInvalid)
+	}
+	return nil
+}
+
+// overlaps reports whether both selectors list the same id or the same rack.
+func (s Selector) overlaps(other Selector) bool {
+	return slices.ContainsFunc(s.IDs, func(id int32) bool { return slices.Contains(other.IDs, id) }) ||
+		slices.ContainsFunc(s.Racks, func(rack string) bool { return slices.Contains(other.Racks, rack) })
+}
+
+func (r BrokerRule) validate(earlier []BrokerRule) error {
+	if r.Empty() {
+		return fmt.Errorf("%w: it selects no broker; list ids or racks", ErrInvalid)
+	}
+	for i, other := range earlier {
+		theirs := other.figures()
+		for j, ours := range r.figures() {
+			if ours.Known && theirs[j].Known && ours != theirs[j] && r.overlaps(other.Selector) {
+				return fmt.Errorf("%w: it gives brokers a weight or capacity of %v, and broker rule %d gives them %v; keep one", ErrInvalid, ours, i+1, theirs[j])
+			}
+		}
+	}
+	return cmp.Or(r.Selector.validate(), Broker{Weight: r.Weight, Limits: r.Limits}.validate())
+}
+
+func (r TopicRule) validate() error {
+	for _, pattern := range r.Topics {
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
+			return fmt.Errorf("%w: %q is not a valid pattern; use *, ? and [a-z]", ErrInvalid, pattern)
+		}
+	}
+	replicas := 0
+	for i, site := range r.Spread {
+		if site.Empty() || site.Replicas < 1 || site.Replicas > maxFactor {
+			return fmt.Errorf("%w: site %d needs ids or racks, and from 1 to %d replicas", ErrInvalid, i+1, maxFactor)
+		}
+		if j := slices.IndexFunc(r.Spread[:i], func(other Site) bool { return site.overlaps(other.Selector) }); j >= 0 {
+			return fmt.Errorf("%w: sites %d and %d share brokers; put each broker in one site", ErrInvalid, j+1, i+1)
+		}
+		if err := site.validate(); err != nil {
+			return err
+		}
+		replicas += site.Replicas
+	}
+	switch {
+	case len(r.Topics) == 0:
+		return fmt.Errorf(`%w: it names no topic; list names or patterns, or "*" for all`, ErrInvalid)
+	case r.Exclusive && r.Brokers.Empty():
+		return fmt.Errorf("%w: it is exclusive and names no brokers; list the pool's ids or racks", ErrInvalid)
+	case r.ReplicationFactor < 0 || r.ReplicationFactor > maxFactor:
+		return fmt.Errorf("%w: replication factor %d; give one from 1 to %d", ErrInvalid, r.ReplicationFactor, maxFactor)
+	case r.ReplicationFactor > 0 && replicas > 0 && replicas != r.ReplicationFactor:
+		return fmt.Errorf("%w: its sites hold %d replicas and its replication factor is %d; make them agree", ErrInvalid, replicas, r.ReplicationFactor)
+	}
+	return cmp.Or(r.Brokers.validate(), r.Leaders.validate())
+}
+
+// maxFactor is the highest replication factor that Kafka's protocol can carry.
+const maxFactor = 1<<15 - 1

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -23,6 +24,10 @@ func (c Cluster) Validate() error {
 		f.partition(p.ID(), p.validate())
 	}
 	f.duplicates(len(c.Partitions), func(i int) PartitionID { return c.Partitions[i].ID() })
+	for _, s := range c.Strays {
+		f.partition(s.Partition, cmp.Or(s.Partition.validate(), validateLoad(s.Size, Optional[float64]{})))
+	}
+	c.Rules.validate(&f)
 	return f.err()
 }
 
@@ -32,6 +37,9 @@ func (b Broker) validate() error {
 	}
 	if w := b.Weight; w.Known && (!finite(w.Value) || w.Value == 0) {
 		return fmt.Errorf("%w: weight %v is not a positive number", ErrInvalid, w.Value)
+	}
+	if err := b.Limits.validate(); err != nil {
+		return err
 	}
 	for i, d := range b.LogDirs {
 		switch {
@@ -46,6 +54,15 @@ func (b Broker) validate() error {
 	return nil
 }
 
+func (l Limits) validate() error {
+	for _, limit := range [...]Optional[float64]{l.BytesInPerSec, l.BytesOutPerSec, l.CPU} {
+		if limit.Known && (!finite(limit.Value) || limit.Value == 0) {
+			return fmt.Errorf("%w: capacity %v is not a positive number", ErrInvalid, limit.Value)
+		}
+	}
+	return nil
+}
+
 func (p *Partition) validate() error {
 	if err := p.ID().validate(); err != nil {
 		return err
@@ -53,10 +70,10 @@ func (p *Partition) validate() error {
 	if err := (Placement{p.Replicas, p.Dirs}).validate(); err != nil {
 		return err
 	}
-	for _, list := range [...][]int32{p.ISR, p.Adding, p.Removing} {
+	for _, list := range [...][]int32{p.ISR, p.Adding, p.Removing, p.Offline, p.Observers} {
 		for _, b := range list {
 			if !slices.Contains(p.Replicas, b) {
-				return fmt.Errorf("%w: broker %d is in sync, adding or removing, but not among the replicas %v", ErrInvalid, b, p.Replicas)
+				return fmt.Errorf("%w: broker %d is in sync, adding, removing, offline or an observer, but not among the replicas %v", ErrInvalid, b, p.Replicas)
 			}
 		}
 	}
@@ -65,6 +82,16 @@ func (p *Partition) validate() error {
 		return fmt.Errorf("%w: leader %d is not among the replicas %v", ErrInvalid, l.Value, p.Replicas)
 	case len(p.Adding) >= len(p.Replicas) || len(p.Removing) >= len(p.Replicas):
 		return fmt.Errorf("%w: every one of the replicas %v is being added or removed", ErrInvalid, p.Replicas)
+	}
+	for _, load := range [...]Optional[float64]{p.Egress, p.CPU, p.FollowerCPU} {
+		if !finite(load.Value) || load.Value > maxLoad {
+			return fmt.Errorf("%w: its egress or CPU of %v is negative, too large or not a number", ErrInvalid, load.Value)
+		}
+	}
+	for _, b := range p.Adding {
+		if p.Copied[b] < 0 {
+			return fmt.Errorf("%w: the %d bytes copied to broker %d are negative", ErrInvalid, p.Copied[b], b)
+		}
 	}
 	return validateLoad(p.Size, p.Traffic)
 }
@@ -122,6 +149,7 @@ func (p Plan) Validate() error {
 	if !finite(p.MaxDiskFill) || p.MaxDiskFill > 1 {
 		f.add(fmt.Errorf("%w: the disk ceiling %v is not a share between 0 and 1", ErrInvalid, p.MaxDiskFill))
 	}
+	p.Rules.validate(&f)
 	for i := range p.Changes {
 		c := &p.Changes[i]
 		f.partition(c.ID(), c.validate())
@@ -157,6 +185,11 @@ func (c *Change) validate() error {
 	}
 	if err := c.From.validate(); err != nil {
 		return fmt.Errorf("starting point: %w", err)
+	}
+	if c.Redirects() {
+		if err := c.Replaces.validate(); err != nil {
+			return fmt.Errorf("the target that it replaces: %w", err)
+		}
 	}
 	return validateLoad(c.Size, c.Traffic)
 }
