@@ -27,6 +27,8 @@ type Cluster struct {
 	// Rules are the caller's own. Every planner obeys them, and so does
 	// [Plan.Check]. A snapshot of a live cluster has none until you set them.
 	Rules Rules
+	// Measurements says where the load figures came from, and when.
+	Measurements Measurements
 }
 
 // ReplicaID names the replica of a partition on a broker.
@@ -60,6 +62,9 @@ type Broker struct {
 	// traffic evenly.
 	Weight  Optional[float64]
 	LogDirs []LogDir
+	// LogDirsError says why a live broker's log dirs could not be read, or only
+	// in part. It is empty if they were read.
+	LogDirsError string
 	// Limits is the broker's capacity apart from its disks.
 	Limits Limits
 }
@@ -138,7 +143,7 @@ func (c Cluster) Partition(topic string, partition int32) (Partition, bool) {
 // Clone returns a copy that shares no memory with c.
 func (c Cluster) Clone() Cluster {
 	c.Hidden, c.Strays, c.Rules = slices.Clone(c.Hidden), slices.Clone(c.Strays), c.Rules.Clone()
-	c.Brokers = slices.Clone(c.Brokers)
+	c.Brokers, c.Measurements = slices.Clone(c.Brokers), c.Measurements.Clone()
 	for i := range c.Brokers {
 		c.Brokers[i].LogDirs = slices.Clone(c.Brokers[i].LogDirs)
 	}

@@ -24,8 +24,9 @@ type Selector struct {
 }
 
 // BrokerRule says something of the selected brokers. What it sets overrules
-// the snapshot, and a rule that lists a broker's id overrules one that lists its
-// rack.
+// the snapshot. A rule with an empty Selector gives every broker a weight or
+// limits; one that lists a broker's rack overrules that, and one that lists its
+// id overrules both.
 type BrokerRule struct {
 	Selector
 	Weight Optional[float64]
@@ -98,6 +99,11 @@ func (c Cluster) WithRulesApplied() Cluster {
 	for i := range c.Brokers {
 		b := &c.Brokers[i]
 		for _, r := range c.Rules.Brokers {
+			if r.Empty() {
+				r.applyTo(b)
+			}
+		}
+		for _, r := range c.Rules.Brokers {
 			if slices.Contains(r.Racks, b.Rack) {
 				r.applyTo(b)
 			}
@@ -162,13 +168,13 @@ func (s Selector) overlaps(other Selector) bool {
 }
 
 func (r BrokerRule) validate(earlier []BrokerRule) error {
-	if r.Empty() {
-		return fmt.Errorf("%w: it selects no broker; list ids or racks", ErrInvalid)
+	if r.Empty() && (r.Retired || r.Demoted) {
+		return fmt.Errorf("%w: it does not say which brokers to retire or demote; list ids or racks", ErrInvalid)
 	}
 	for i, other := range earlier {
 		theirs := other.figures()
 		for j, ours := range r.figures() {
-			if ours.Known && theirs[j].Known && ours != theirs[j] && r.overlaps(other.Selector) {
+			if ours.Known && theirs[j].Known && ours != theirs[j] && (r.overlaps(other.Selector) || r.Empty() && other.Empty()) {
 				return fmt.Errorf("%w: it gives brokers a weight or capacity of %v, and broker rule %d gives them %v; keep one", ErrInvalid, ours, i+1, theirs[j])
 			}
 		}
