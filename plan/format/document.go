@@ -144,6 +144,7 @@ func (p *parser) topicsToMove(d *document) {
 func (d *document) fill(f *File) {
 	if f.kind = d.kind(); f.kind == KindPlan {
 		f.plan = d.plan
+		f.plan.Rules = d.cluster.Rules
 		f.plan.ClusterID, f.plan.Changes = d.cluster.ID, d.entries.changes.take()
 		f.target, f.hasTarget = d.takePartitions(), true
 		if len(f.target) > 0 || f.plan.Cost() != d.cost {

@@ -16,7 +16,7 @@ type entry struct {
 	// Kafka lists them.
 	inFlight plan.Placement
 
-	from             plan.Placement
+	from, replaces   plan.Placement
 	copied           plan.Optional[plan.Bytes]
 	elect, temporary bool
 	priority         int
@@ -46,7 +46,7 @@ func (e *entry) setChange(c *plan.Change) {
 		Partition: plan.Partition{
 			Topic: c.Topic, Partition: c.Partition, Replicas: c.To.Replicas, Dirs: c.To.Dirs, Size: c.Size, Traffic: c.Traffic,
 		},
-		from: c.From, elect: c.Elect, temporary: c.Temporary, priority: c.Priority, reason: c.Reason,
+		from: c.From, replaces: c.Replaces, elect: c.Elect, temporary: c.Temporary, priority: c.Priority, reason: c.Reason,
 	}
 	if c.Size.Known {
 		e.copied = plan.Known(c.Cost().Bytes)
@@ -56,7 +56,7 @@ func (e *entry) setChange(c *plan.Change) {
 func (e *entry) change() plan.Change {
 	return plan.Change{
 		Topic: e.Topic, Partition: e.Partition.Partition, From: e.from, To: plan.Placement{Replicas: e.Replicas, Dirs: e.Dirs},
-		Elect: e.elect, Temporary: e.temporary, Priority: e.priority, Size: e.Size, Traffic: e.Traffic, Reason: e.reason,
+		Replaces: e.replaces, Elect: e.elect, Temporary: e.temporary, Priority: e.priority, Size: e.Size, Traffic: e.Traffic, Reason: e.reason,
 	}
 }
 

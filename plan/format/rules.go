@@ -1,8 +1,6 @@
 package format
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -46,7 +44,7 @@ func WriteRules(w io.Writer, rules plan.Rules) error {
 }
 
 func validateRules(rules plan.Rules) error {
-	return cmp.Or(plan.Plan{MaxDiskFill: rules.MaxDiskFill}.Validate(), errors.Join())
+	return rules.Validate()
 }
 
 type rulesFile struct {
@@ -96,6 +94,7 @@ var topicRuleJSON = closedRecord(
 	key("leaders", selectorJSON, func(r *plan.TopicRule) *plan.Selector { return &r.Leaders }),
 	key("spread", nonEmpty(list(siteJSON, maxWidth, "sites")), func(r *plan.TopicRule) *[]plan.Site { return &r.Spread }),
 	key("replication_factor", integer[int](1, math.MaxInt32), func(r *plan.TopicRule) *int { return &r.ReplicationFactor }),
+	key("ignore_constraints", boolJSON, func(r *plan.TopicRule) *bool { return &r.IgnoreConstraints }),
 	key("pin", boolJSON, func(r *plan.TopicRule) *bool { return &r.Pin }),
 )
 

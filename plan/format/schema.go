@@ -44,6 +44,7 @@ var entryJSON = record(
 	key("replicas", replicasJSON, func(e *entry) *[]int32 { return &e.Replicas }),
 	key("log_dirs", dirsJSON, func(e *entry) *[]string { return &e.Dirs }),
 	key("from", placementJSON, func(e *entry) *plan.Placement { return &e.from }),
+	key("replaces", placementJSON, func(e *entry) *plan.Placement { return &e.replaces }),
 	key("leader", leaderJSON, func(e *entry) *plan.Optional[int32] { return &e.Leader }),
 	key("isr", replicasJSON, func(e *entry) *[]int32 { return &e.ISR }),
 	key("adding", replicasJSON, func(e *entry) *[]int32 { return &e.Adding }),

@@ -34,7 +34,7 @@ func WritePlan(w io.Writer, p plan.Plan) error {
 	if err := p.Validate(); err != nil {
 		return err
 	}
-	d := document{cluster: plan.Cluster{ID: p.ClusterID}, plan: p, cost: p.Cost()}
+	d := document{cluster: plan.Cluster{ID: p.ClusterID, Rules: p.Rules}, plan: p, cost: p.Cost()}
 	return d.writeOwn(w, planFields, entriesField(p.Changes, (*entry).setChange))
 }
 
@@ -60,7 +60,7 @@ func WriteAssignment(w io.Writer, a plan.Assignment) error {
 
 func (d *document) writeOwn(w io.Writer, fields []field[document], partitions field[document]) error {
 	d.version, d.ownVersion = plan.Known[int32](kafkaVersion), firstVersion
-	if !rulesJSON.zero(&d.cluster.Rules) {
+	if !rulesJSON.zero(&d.cluster.Rules) || slices.ContainsFunc(d.plan.Changes, plan.Change.Redirects) {
 		d.ownVersion = secondVersion
 	}
 	return writeDocument(&writer{w: w}, record(append(slices.Concat(headFields, fields), partitions)...), d)
