@@ -1,11 +1,19 @@
 package plan
 
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
 // Resource is one row of the table of loads: what a leader adds to its broker,
 // what a follower adds, and how much the broker can carry. [Resources] lists
 // the rows, and whatever balances, ranks or reports loads reads them from there.
 type Resource struct {
-	// Aim asks a planner to balance the load, and its text form names the load.
-	Aim Aim
+	// Aim asks a planner to balance the load. Name is that aim's text form, and
+	// the [Reason] of the changes made for it.
+	Aim  Aim
+	Name string
 	// Unit is what the figures count.
 	Unit Unit
 	// Leader and Follower return what one such replica of p adds to its broker,
@@ -25,31 +33,78 @@ const (
 	UnitCores       Unit = "cores"
 )
 
+// Format returns a figure in this unit as people read it, such as "1.5 GiB/s".
+func (u Unit) Format(v float64) string {
+	switch u {
+	case UnitBytes:
+		return Bytes(v).String()
+	case UnitBytesPerSec:
+		return Bytes(v).String() + "/s"
+	case UnitCores:
+	}
+	return fmt.Sprintf("%.3g %s", v, u)
+}
+
 // Resources returns the table of loads, in the order of their aims.
 func Resources() []Resource {
 	size := func(p *Partition, _ int) Optional[float64] { return asFloat(p.Size) }
 	written := func(p *Partition, _ int) Optional[float64] { return p.Traffic }
 	return []Resource{
 		{
-			Aim: ByBytes, Unit: UnitBytes, Leader: size, Follower: size,
+			Aim: ByBytes, Name: "bytes", Unit: UnitBytes, Leader: size, Follower: size,
 			Capacity: func(b Broker) Optional[float64] { return asFloat(b.Capacity()) },
 		},
 		{
-			Aim: ByTraffic, Unit: UnitBytesPerSec, Leader: written, Follower: written,
+			Aim: ByTraffic, Name: "traffic", Unit: UnitBytesPerSec, Leader: written, Follower: written,
 			Capacity: func(b Broker) Optional[float64] { return b.Limits.BytesInPerSec },
 		},
 		{
-			Aim: ByEgress, Unit: UnitBytesPerSec, Leader: sent,
+			Aim: ByEgress, Name: "egress", Unit: UnitBytesPerSec, Leader: sent,
 			Follower: func(*Partition, int) Optional[float64] { return Known(0.0) },
 			Capacity: func(b Broker) Optional[float64] { return b.Limits.BytesOutPerSec },
 		},
 		{
-			Aim: ByCPU, Unit: UnitCores,
+			Aim: ByCPU, Name: "cpu", Unit: UnitCores,
 			Leader:   func(p *Partition, _ int) Optional[float64] { return p.CPU },
 			Follower: func(p *Partition, _ int) Optional[float64] { return p.FollowerCPU },
 			Capacity: func(b Broker) Optional[float64] { return b.Limits.CPU },
 		},
 	}
+}
+
+// Resources returns the rows of the table of loads that a asks for.
+func (a Aim) Resources() []Resource {
+	return slices.DeleteFunc(Resources(), func(r Resource) bool { return !a.Has(r.Aim) })
+}
+
+// LoadAims returns the aims of all the rows of [Resources], joined.
+func LoadAims() Aim {
+	var all Aim
+	for _, r := range Resources() {
+		all |= r.Aim
+	}
+	return all
+}
+
+// Portions returns a number for each of the brokers that its share of the load
+// is proportional to. If any of them has a Weight, that is the number, and it
+// is 1 for the rest. Otherwise it is the capacity, and a broker whose capacity
+// is unknown, such as one yet to be bought, counts as the mean of the others.
+func (r Resource) Portions(brokers []Broker) []float64 {
+	weighted := slices.ContainsFunc(brokers, func(b Broker) bool { return b.Weight.Known })
+	portions := make([]float64, len(brokers))
+	var sum, known float64
+	for i, b := range brokers {
+		if weighted {
+			portions[i] = b.Weight.Or(1)
+		} else if capacity := r.Capacity(b).Value; capacity > 0 {
+			portions[i], sum, known = capacity, sum+capacity, known+1
+		}
+	}
+	for i := range portions {
+		portions[i] = cmp.Or(portions[i], sum/max(known, 1), 1)
+	}
+	return portions
 }
 
 // sent is what a leader sends: all that consumers read, and all that producers
