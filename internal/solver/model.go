@@ -33,6 +33,8 @@ type Broker struct {
 	Role Role
 	// Room is the most bytes that it may end up with if it receives a replica.
 	Room int64
+	// Largest is the size of the largest replica that may arrive. Zero means any.
+	Largest int64
 	// Weight sets the broker's share of the replicas and leaders of its pool.
 	// Zero means 1.
 	Weight float64

@@ -3,6 +3,8 @@ package flow
 import (
 	"cmp"
 	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
 // fitter turns replicas away from brokers that have no room for them.
@@ -18,7 +20,7 @@ type fitter struct {
 // and returns those that would have. A slot with nowhere to go becomes none.
 func (n *network) fit() (full []int32) {
 	f := fitter{network: n, stored: n.Stored(n.chosen)}
-	if !slices.ContainsFunc(n.ranked, f.over) {
+	if !slices.ContainsFunc(n.ranked, func(b int32) bool { return f.over(b) || n.Brokers[b].Largest > 0 }) {
 		return nil
 	}
 	f.counts, f.arrivals = n.Counts(n.chosen), make([][]int32, len(n.Brokers))
@@ -46,7 +48,15 @@ func (n *network) fit() (full []int32) {
 	return slices.Compact(full)
 }
 
-func (f *fitter) over(b int32) bool { return f.stored[b] > f.Brokers[b].Room }
+func (f *fitter) over(b int32) bool {
+	return f.stored[b] > f.Brokers[b].Room || f.Brokers[b].Largest > 0 && f.arrivals != nil && slices.ContainsFunc(f.arrivals[b], f.tooLarge)
+}
+
+// tooLarge reports whether slot s is more than any one disk of its broker can take.
+func (f *fitter) tooLarge(s int32) bool { return !f.Brokers[f.chosen.At[s]].Admits(f.Size[f.owner[s]]) }
+
+// fits reports whether a replica may arrive on a broker that stores so much.
+func fits(b *solver.Broker, stored, size int64) bool { return size <= b.Room-stored && b.Admits(size) }
 
 // relieve turns away the largest arrivals until b has room, first those that can
 // go elsewhere.
@@ -93,7 +103,7 @@ func (f *fitter) refuge(s int32) int32 {
 		}
 		shared := f.InRack(held, f.Brokers[b].Rack) - f.InRack(f.chosen.At[s:s+1], f.Brokers[b].Rack)
 		leastShared = min(leastShared, shared)
-		if b == f.chosen.At[s] || moves > 0 && f.Size[p] > f.Brokers[b].Room-f.stored[b] {
+		if b == f.chosen.At[s] || moves > 0 && !fits(&f.Brokers[b], f.stored[b], f.Size[p]) {
 			continue
 		}
 		if key := [3]int64{int64(shared), int64(f.counts[b]), moves}; best == none || slices.Compare(key[:], bestKey[:]) < 0 {

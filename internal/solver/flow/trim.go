@@ -72,7 +72,7 @@ func (t *trimmer) worth(s *step) int64 {
 
 func (t *trimmer) affords(s *step) bool {
 	return !s.done && !t.left.Minus(s.charge).Overdrawn() &&
-		(s.charge.Moves == 0 || t.Size[s.partition] <= t.Brokers[s.to].Room-t.stored[s.to])
+		(s.charge.Moves == 0 || fits(&t.Brokers[s.to], t.stored[s.to], t.Size[s.partition]))
 }
 
 // toggle takes a step, or takes it back.
