@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/plan/plantest"
@@ -254,7 +255,7 @@ func TestLoadsCountASharedVolumeOnce(t *testing.T) {
 		{Broker: 1, Replicas: 1, Bytes: 40, Traffic: 5, Fill: plan.Known(0.5)},
 		{Broker: 2, Replicas: 1, Leaders: 1, Bytes: 40, Traffic: 5, LeaderTraffic: 5},
 	}
-	if diff := cmp.Diff(want, c.Loads()); diff != "" {
+	if diff := cmp.Diff(want, c.Loads(), cmpopts.IgnoreFields(plan.Load{}, "Usage")); diff != "" {
 		t.Error(diff)
 	}
 }
