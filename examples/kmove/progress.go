@@ -6,11 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cheggaaa/pb/v3"
+
 	"github.com/kmove/kmove/reassign"
 )
 
 const (
-	barWidth     = 16
 	linesApart   = 10 * time.Second // where there is no terminal
 	listedAtMost = 20               // the JSON has them all
 )
@@ -40,7 +41,7 @@ func (p *progress) status(s reassign.Status) {
 	switch {
 	case s.Ended:
 	case p.con.width() > 0:
-		p.con.draw(bar(s))
+		p.con.drawStatus(s)
 	case changes(s) > 0 && time.Since(p.lastLine) >= linesApart:
 		p.lastLine = time.Now()
 		p.con.say("%v", s)
@@ -51,10 +52,24 @@ func changes(s reassign.Status) int {
 	return s.Queued + s.Running + s.Done + s.Skipped + s.Failed + s.Cancelled
 }
 
-// bar draws how far a run has come: by bytes, or by changes if it copies nothing.
-// What matters most comes first, since a narrow terminal cuts the line.
-func bar(s reassign.Status) string {
-	done, all := float64(s.BytesDone), float64(s.BytesDone+s.BytesLeft)
+// barTemplate is a bar of 16 cells between two spaces, when it is 18 wide.
+const barTemplate pb.ProgressBarTemplate = `{{bar . " " "█" "█" "░" " "}}`
+
+// drawBar shows on a terminal how much of some work is done, followed by facts
+// about it, until the next output. Elsewhere it does nothing. The facts that
+// matter most come first, since a narrow terminal cuts the line.
+func (con *console) drawBar(done, all int64, facts ...string) {
+	if con.width() == 0 {
+		return
+	}
+	all = max(1, all)
+	bar := barTemplate.New(0).SetTotal(all).SetCurrent(done).SetWidth(18)
+	con.draw(fmt.Sprintf("%s %2d%% %s", strings.TrimSpace(bar.String()), 100*done/all, strings.Join(facts, ", ")))
+}
+
+// drawStatus draws how far a run has come: by bytes, or by changes if it copies nothing.
+func (con *console) drawStatus(s reassign.Status) {
+	done, all := int64(s.BytesDone), int64(s.BytesDone+s.BytesLeft)
 	var facts []string
 	if s.Held != "" {
 		facts = append(facts, "held")
@@ -63,7 +78,7 @@ func bar(s reassign.Status) string {
 		facts = append(facts, "some stalled")
 	}
 	if all == 0 {
-		done, all = float64(changes(s)-s.Queued-s.Running), float64(max(1, changes(s)))
+		done, all = int64(changes(s)-s.Queued-s.Running), int64(changes(s))
 	} else {
 		if s.ETA.Known {
 			facts = append(facts, fmt.Sprintf("%v left", s.ETA.Value.Round(time.Second)))
@@ -73,9 +88,7 @@ func bar(s reassign.Status) string {
 	if s.Rate > 0 {
 		facts = append(facts, s.Rate.String())
 	}
-	facts = append(facts, fmt.Sprintf("%d/%d done", s.Done, changes(s)))
-	filled := int(barWidth * done / all)
-	return fmt.Sprintf("%s%s %2d%% %s", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), int(100*done/all), strings.Join(facts, ", "))
+	con.drawBar(done, all, append(facts, fmt.Sprintf("%d/%d done", s.Done, changes(s)))...)
 }
 
 // sayStatus gives a status to people, with whatever in it may need them.

@@ -13,11 +13,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
+	"github.com/cheggaaa/pb/v3"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/term"
 
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/plan/plantest"
@@ -105,20 +104,17 @@ func run(ctx context.Context, out io.Writer, bootstrap, properties string, apply
 
 // progressBar redraws one line on a terminal, and elsewhere prints one for each quarter of the way.
 func progressBar(out io.Writer) func(reassign.Status) {
-	const width = 32
-	terminal, shown := out == os.Stdout && term.IsTerminal(int(os.Stdout.Fd())), -1
+	bar := pb.ProgressBarTemplate(`{{bar . "|" "█" "█" "░" "|"}} {{string . "copied"}}`).New(0).SetWriter(out).SetWidth(56).Set(pb.Static, true).Start()
+	shown := int64(-1)
 	return func(s reassign.Status) {
-		filled := width
-		if !s.Ended {
-			filled = int(width * s.BytesDone / (s.BytesDone + s.BytesLeft + 1))
+		all := s.BytesDone + s.BytesLeft
+		bar.SetTotal(int64(all)).SetCurrent(int64(s.BytesDone)).Set("copied", fmt.Sprintf("%v of %v", s.BytesDone, all))
+		if s.Ended {
+			bar.Finish()
 		}
-		bar := fmt.Sprintf("%s%s %v of %v", strings.Repeat("█", filled), strings.Repeat("░", width-filled), s.BytesDone, s.BytesDone+s.BytesLeft)
-		if terminal {
-			fmt.Fprint(out, "\r\x1b[K", bar)
-			if s.Ended {
-				fmt.Fprintln(out)
-			}
-		} else if quarter := 4 * filled / width; quarter > shown {
+		if bar.GetBool(pb.Terminal) {
+			bar.Write()
+		} else if quarter := 4 * bar.Current() / max(1, bar.Total()); quarter > shown {
 			shown = quarter
 			fmt.Fprintln(out, bar)
 		}

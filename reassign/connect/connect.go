@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -21,26 +20,62 @@ import (
 // servers and a properties file, as --command-config takes. With no file the
 // connection is plaintext; with no servers the file's bootstrap.servers are used.
 //
-// It supports TLS and mutual TLS with PEM, PKCS12 and JKS stores, and SASL PLAIN
-// and SCRAM. Other mechanisms are errors; properties that do not concern the
-// connection are ignored. No error holds a password or a key.
-func Options(bootstrap string, propertiesFile string) ([]kgo.Opt, error) {
-	var (
-		s    settings
-		opts []kgo.Opt
-	)
-	if propertiesFile != "" {
-		var err error
-		if s, err = readSettings(propertiesFile); err == nil {
-			opts, err = s.options()
-		}
-		if err != nil {
-			return nil, fmt.Errorf("client properties %s: %w", propertiesFile, err)
-		}
+// It supports TLS and mutual TLS with PEM, PKCS12 and JKS stores, and the SASL
+// mechanisms PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, GSSAPI and
+// AWS_MSK_IAM. Any other way to log in is an error, and properties that do not
+// concern the connection are ignored. docs/connecting.md lists the properties.
+//
+// Options reads files and makes no connection. A client fetches tokens, tickets
+// and AWS credentials when it first needs them, and renews them for as long as it
+// lives. Several clients may share the options, and then share one login. If a
+// token server or a Kerberos KDC refuses the credentials, the request fails with
+// franz-go's kerr.SaslAuthenticationFailed, as it does when a broker refuses them.
+//
+// No error, from Options or from the client's login, holds a secret.
+func Options(bootstrap, propertiesFile string) ([]kgo.Opt, error) {
+	if propertiesFile == "" {
+		return OptionsFrom(map[string]string{"bootstrap.servers": bootstrap})
 	}
-	seeds := list(cmp.Or(bootstrap, s["bootstrap.servers"]))
+	properties, err := readProperties(propertiesFile)
+	var opts []kgo.Opt
+	if err == nil {
+		properties["bootstrap.servers"] = cmp.Or(bootstrap, properties["bootstrap.servers"])
+		opts, err = OptionsFrom(properties)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("client properties %s: %w", propertiesFile, err)
+	}
+	return opts, nil
+}
+
+// OptionsFrom is [Options] for properties that come from somewhere other than a
+// file, such as a secret store. They must include bootstrap.servers. The map is
+// neither changed nor kept.
+func OptionsFrom(properties map[string]string) ([]kgo.Opt, error) {
+	s := settings{}
+	for key, value := range properties {
+		s[key] = strings.TrimSpace(value)
+	}
+	opts, err := s.options()
+	if err != nil {
+		return nil, err
+	}
+	seeds, err := s.seeds()
+	if err != nil {
+		return nil, err
+	}
+	return append(opts, kgo.SeedBrokers(seeds...)), nil
+}
+
+func (s settings) seeds() ([]string, error) {
+	const form = "give one or more as host:port, with commas between"
+	// The client would quote such an address, and the secret in it, in its errors.
+	if strings.ContainsAny(s["bootstrap.servers"], "=@") {
+		return nil, errors.New("the bootstrap servers hold a login, or their line ends in a stray backslash; " + form)
+	}
+	seeds := list(s["bootstrap.servers"])
 	if len(seeds) == 0 {
-		return nil, errors.New("no bootstrap server; give one or more as host:port, with commas between")
+		return nil, errors.New("no bootstrap server; " + form)
 	}
 	for i, seed := range seeds {
 		// Java takes, and ignores, a listener's name in front.
@@ -48,7 +83,7 @@ func Options(bootstrap string, propertiesFile string) ([]kgo.Opt, error) {
 			seeds[i] = addr
 		}
 	}
-	return append(opts, kgo.SeedBrokers(seeds...)), nil
+	return seeds, nil
 }
 
 func (s settings) options() ([]kgo.Opt, error) {
@@ -117,15 +152,14 @@ func (s settings) timeouts() ([]kgo.Opt, error) {
 		{"default.api.timeout.ms", kgo.RetryTimeout},
 		{"socket.connection.setup.timeout.ms", kgo.DialTimeout},
 	} {
-		value, ok := s[timeout.key]
-		if !ok {
+		if _, set := s[timeout.key]; !set {
 			continue
 		}
-		ms, err := strconv.ParseUint(value, 10, 32)
+		d, err := s.duration(timeout.key, 0)
 		if err != nil {
-			return nil, fmt.Errorf("%s is not a whole number of milliseconds", s.show(timeout.key))
+			return nil, err
 		}
-		opts = append(opts, timeout.option(time.Duration(ms)*time.Millisecond))
+		opts = append(opts, timeout.option(d))
 	}
 	return opts, nil
 }

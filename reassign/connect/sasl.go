@@ -1,96 +1,70 @@
 package connect
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
+// mechanism returns the SASL mechanism that the properties describe.
 func (s settings) mechanism() (sasl.Mechanism, error) {
-	const choices = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
-	name := strings.ToUpper(s["sasl.mechanism"])
-	switch name {
-	case "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512":
-	case "":
-		return nil, errors.New("sasl.mechanism is not set, and its default, GSSAPI, is not supported; use " + choices)
-	default:
-		return nil, fmt.Errorf("%s is not supported; use %s", s.show("sasl.mechanism"), choices)
-	}
-	options, err := parseJAAS(s["sasl.jaas.config"])
+	jaas, err := parseJAAS(s["sasl.jaas.config"])
 	if err != nil {
-		return nil, fmt.Errorf(`sasl.jaas.config %w; write it as: LoginModule required username="..." password="..."; `+
+		return nil, fmt.Errorf(`sasl.jaas.config %w; write it as: LoginModule required name="value" ...; `+
 			`and end each line but its last with a backslash`, err)
 	}
-	user, password := options["username"], options["password"]
-	if name == "PLAIN" {
-		return plain.Auth{User: user, Pass: password}.AsMechanism(), nil
+	switch name := strings.ToUpper(cmp.Or(s["sasl.mechanism"], "GSSAPI")); name {
+	case "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512":
+		return s.passwordMechanism(name, jaas)
+	case "OAUTHBEARER":
+		return s.oauthMechanism(jaas)
+	case "GSSAPI":
+		return s.kerberosMechanism(jaas)
+	case "AWS_MSK_IAM":
+		return s.iamMechanism(jaas)
 	}
-	auth := scram.Auth{User: user, Pass: password, IsToken: strings.EqualFold(options["tokenauth"], "true")}
+	return nil, fmt.Errorf("%s is not supported; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, GSSAPI or AWS_MSK_IAM", s.show("sasl.mechanism"))
+}
+
+func (s settings) passwordMechanism(name string, jaas settings) (sasl.Mechanism, error) {
+	const form = `write it as: LoginModule required username="..." password="...";`
+	if s["sasl.jaas.config"] == "" {
+		return nil, fmt.Errorf("sasl.jaas.config is not set; %s", form)
+	}
+	for _, key := range []string{"username", "password"} {
+		if jaas[key] == "" {
+			return nil, fmt.Errorf("sasl.jaas.config has no %s; %s", key, form)
+		}
+	}
+	if name == "PLAIN" {
+		return plain.Auth{User: jaas["username"], Pass: jaas["password"]}.AsMechanism(), nil
+	}
+	auth := scram.Auth{User: jaas["username"], Pass: jaas["password"], IsToken: jaas.isTrue("tokenauth")}
 	if name == "SCRAM-SHA-256" {
 		return auth.AsSha256Mechanism(), nil
 	}
 	return auth.AsSha512Mechanism(), nil
 }
 
-// The grammar of one login module, as Kafka reads it with Java's StreamTokenizer.
-const (
-	jaasGap   = `(?:\s|//.*|/\*(?s:.*?)\*/)*`
-	jaasWord  = `[\pL\d_$.-]+`
-	jaasValue = jaasWord + `|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`
-)
-
-var (
-	jaasHead   = regexp.MustCompile(`^` + jaasGap + jaasWord + `\s` + jaasGap + `(?i:required|requisite|sufficient|optional)\b`)
-	jaasOption = regexp.MustCompile(`^` + jaasGap + `(` + jaasWord + `)` + jaasGap + `=` + jaasGap + `(` + jaasValue + `)`)
-	jaasEnd    = regexp.MustCompile(`^` + jaasGap + `;` + jaasGap + `$`)
-	jaasEscape = regexp.MustCompile(`\\(?:[0-3][0-7]{2}|[0-7]{1,2}|.)`)
-)
-
-// parseJAAS returns the options of a login module, which include a username and
-// a password. Its errors never quote the text: any word may be part of the password.
-func parseJAAS(text string) (map[string]string, error) {
-	if text == "" {
-		return nil, errors.New("is not set")
+// onlyClasses refuses a setting that names a Java class other than the known
+// ones, since that class may log in as someone else or in another way. Only the
+// class's own name counts, because Kafka has moved some between packages.
+func (s settings) onlyClasses(key string, known ...string) error {
+	if class := s[key]; class != "" && !slices.Contains(known, class[strings.LastIndex(class, ".")+1:]) {
+		return fmt.Errorf("%s is Java code that cannot run here; only %s is supported", s.show(key), strings.Join(known, " or "))
 	}
-	head := jaasHead.FindString(text)
-	if head == "" {
-		return nil, errors.New(`does not begin with a login module and "required"`)
-	}
-	options := map[string]string{}
-	for text = text[len(head):]; !jaasEnd.MatchString(text); {
-		m := jaasOption.FindStringSubmatch(text)
-		if m == nil {
-			return nil, errors.New("lacks quotes around a value, or does not end at its semicolon")
-		}
-		options[m[1]] = unquote(m[2])
-		text = text[len(m[0]):]
-	}
-	for _, key := range []string{"username", "password"} {
-		if options[key] == "" {
-			return nil, errors.New("has no " + key)
-		}
-	}
-	return options, nil
+	return nil
 }
 
-func unquote(value string) string {
-	if value[0] != '"' && value[0] != '\'' {
-		return value
-	}
-	return jaasEscape.ReplaceAllStringFunc(value[1:len(value)-1], func(escape string) string {
-		escape = escape[1:]
-		if octal, err := strconv.ParseUint(escape, 8, 8); err == nil {
-			return string(rune(octal))
-		}
-		if i := strings.Index("abfnrtv", escape); i >= 0 {
-			return "\a\b\f\n\r\t\v"[i : i+1]
-		}
-		return escape
-	})
-}
+// refusal says that credentials were turned down before any broker saw them. It
+// has the class of a broker's refusal, so that callers give up instead of waiting.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) Unwrap() error   { return kerr.SaslAuthenticationFailed }

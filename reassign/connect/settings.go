@@ -10,7 +10,9 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/magiconair/properties"
@@ -19,10 +21,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// settings are the properties of one file, trimmed as Kafka trims them.
+// settings are client properties, or the options of a JAAS login module.
 type settings map[string]string
 
-func readSettings(path string) (settings, error) {
+func readProperties(path string) (map[string]string, error) {
 	raw, err := readFile(path)
 	if err != nil {
 		return nil, err
@@ -34,20 +36,13 @@ func readSettings(path string) (settings, error) {
 	}
 	// The parser takes a backslash before CRLF for the end of the value.
 	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
-	if strings.ContainsRune(text, 0) {
-		return nil, errors.New("it is not text; give a properties file, saved as UTF-8")
-	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	parsed, err := loader.LoadBytes([]byte(text + "\n"))
 	if err != nil {
 		// The parser's own message can quote a value.
 		return nil, fmt.Errorf(`%s is not key=value, or has a bad \u escape; write a backslash as \\`, cmp.Or(lineNumber.FindString(err.Error()), "a line"))
 	}
-	s := settings{}
-	for key, value := range parsed.Map() {
-		s[key] = strings.TrimSpace(value)
-	}
-	return s, nil
+	return parsed.Map(), nil
 }
 
 var lineNumber = regexp.MustCompile(`[Ll]ine \d+`)
@@ -73,7 +68,7 @@ func (s settings) keys() []string { return slices.Sorted(maps.Keys(s)) }
 
 // mayHoldSecret matches a value that has swallowed another line, by a stray
 // backslash, or that was pasted under the wrong key.
-var mayHoldSecret = regexp.MustCompile(`(?i)=|password|-----`)
+var mayHoldSecret = regexp.MustCompile(`(?i)=|password|secret\s*:|-----`)
 
 // show names a setting that is not secret for an error, with its value if that is safe.
 func (s settings) show(key string) string {
@@ -82,6 +77,21 @@ func (s settings) show(key string) string {
 	}
 	return fmt.Sprintf("%s %q", key, s[key])
 }
+
+// duration returns a setting that is given in milliseconds, or the fallback if it is not set.
+func (s settings) duration(key string, fallback time.Duration) (time.Duration, error) {
+	value, set := s[key]
+	if !set {
+		return fallback, nil
+	}
+	ms, err := strconv.ParseUint(value, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a whole number of milliseconds", s.show(key))
+	}
+	return time.Duration(ms) * time.Millisecond, nil
+}
+
+func (s settings) isTrue(key string) bool { return strings.EqualFold(s[key], "true") }
 
 func list(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })

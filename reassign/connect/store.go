@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"crypto"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -122,13 +124,24 @@ func (p pemStore) key(password string) (crypto.PrivateKey, []*x509.Certificate, 
 	return key, certs, err
 }
 
+// pbes2 identifies the encryption scheme of RFC 8018.
+var pbes2 = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 13}
+
 func decryptKey(der []byte, password string) (crypto.PrivateKey, error) {
+	var encrypted struct{ Scheme pkix.AlgorithmIdentifier }
+	if _, err := asn1.Unmarshal(der, &encrypted); err != nil {
+		return nil, errors.New("its encrypted private key is damaged")
+	}
+	if !encrypted.Scheme.Algorithm.Equal(pbes2) {
+		return nil, errors.New("its private key is encrypted with a scheme older than PBES2, such as PBE-SHA1-3DES, which is not supported; " +
+			"convert it with: openssl pkcs8 -topk8 -v2 aes256 -in OLD -out NEW")
+	}
 	if password == "" {
 		return nil, errKeyPassword
 	}
 	key, err := pkcs8.ParsePKCS8PrivateKey(der, []byte(password))
 	if err != nil {
-		return nil, fmt.Errorf("%w, and that the key is encrypted with PBES2 (openssl pkcs8 -topk8 -v2 aes256)", errKeyPassword)
+		return nil, errKeyPassword
 	}
 	return key, nil
 }
