@@ -19,7 +19,9 @@ import (
 //
 // Nothing is cached. Reads that any broker can answer go to the same one for as
 // long as it answers, so that they may lag but do not go back in time.
-// Results are read-only.
+// Results are read-only. A broker whose metadata leaves out the broker itself
+// has just started or is fenced. Nothing is concluded from what it says about
+// topics: another broker is asked, or the error is [ErrUnreachable].
 type Driver interface {
 	// Now and Sleep are the cluster's clock, which is virtual in the simulator.
 	Now() time.Time
@@ -45,7 +47,8 @@ type Driver interface {
 	// Committed returns the committed offsets of every consumer group, by group.
 	Committed(ctx context.Context) (map[string]map[plan.PartitionID]int64, error)
 	// Authorize changes nothing, and names each of the needed permissions that
-	// the caller lacks, in errors of the class [ErrDenied].
+	// the caller lacks, in errors of the class [ErrDenied]. If the brokers lack a
+	// needed feature, the error is of the class [ErrUnsupported].
 	Authorize(ctx context.Context, needs Needs) error
 
 	// AlterConfigs sets and deletes single keys, leaving all others alone. One
@@ -60,6 +63,10 @@ type Driver interface {
 	MoveDirs(ctx context.Context, moves []DirMove) []error
 	// CreateTopic creates a topic with a manual placement.
 	CreateTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string) error
+	// ValidateTopic changes nothing, and returns the error that CreateTopic would
+	// give if no topic had this name. If one has, it asks about a scratch name
+	// that starts with the topic's, so a policy on exact names is not put to the test.
+	ValidateTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string) error
 	// GrowTopic adds the partitions from first on, with a manual placement.
 	GrowTopic(ctx context.Context, topic string, first int32, replicas [][]int32) error
 	// DeleteTopic deletes a topic: by id if one is given and Kafka can, so that
@@ -108,8 +115,11 @@ type DirQuery struct {
 
 // DirReport is one broker's answer. With Err set, nothing is known.
 type DirReport struct {
-	Err  error
-	Dirs []Dir
+	Err error
+	// Partial is set if the broker could not list all that it holds in one
+	// reply, and says why. Replicas then covers only those that the metadata names.
+	Partial error
+	Dirs    []Dir
 	// Replicas has one entry for each partition asked for, in order, or one for
 	// each that the broker holds.
 	Replicas []Replica
@@ -208,10 +218,14 @@ type Offsets struct {
 	Start, End int64
 }
 
-// Needs lists the permissions that a run takes, beyond reading.
+// Needs lists the permissions and features that a run takes, beyond reading.
 type Needs struct {
 	// Alter is for reassignments, elections and disk moves; BrokerConfigs for rates.
 	Alter, BrokerConfigs bool
 	// These name the topics to configure, grow, create and delete.
 	Configure, Grow, Create, Delete []string
+	// Elect and MoveDirs say that the run holds elections, and moves replicas between dirs.
+	Elect, MoveDirs bool
+	// Cut names the topics whose retention is to be cut.
+	Cut []string
 }

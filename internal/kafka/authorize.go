@@ -24,7 +24,7 @@ const maxDenials = 20
 
 // Authorize implements [admin.Driver].
 func (d *Driver) Authorize(ctx context.Context, needs admin.Needs) error {
-	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(needs.Configure, needs.Grow, needs.Create, needs.Delete))))
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(needs.Configure, needs.Grow, needs.Create, needs.Delete, needs.Cut))))
 	if len(names) == 0 && !needs.Alter && !needs.BrokerConfigs {
 		return nil
 	}
@@ -62,7 +62,10 @@ func (d *Driver) Authorize(ctx context.Context, needs admin.Needs) error {
 	if more := len(errs) - maxDenials; more > 0 {
 		errs = append(errs[:maxDenials], fmt.Errorf("and %d more", more))
 	}
-	return errors.Join(errs...)
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+	return d.supports(ctx, needs)
 }
 
 func (d *Driver) operations(ctx context.Context, names []string) (cluster operations, topics map[string]operations, err error) {

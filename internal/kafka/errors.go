@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -67,5 +68,5 @@ func unanswered(who, remedy string, cause error) error {
 	if err := LoginFailure(cause); err != nil {
 		return err
 	}
-	return fmt.Errorf("%s is %w (%w); %s", who, admin.ErrUnreachable, cause, remedy)
+	return fmt.Errorf("%s is %w (%w); %s", who, admin.ErrUnreachable, cause, cmp.Or(certificateRemedy(cause), remedy))
 }

@@ -2,9 +2,11 @@ package kafka
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,6 +34,29 @@ const topicBound = 2 * consensus
 
 // CreateTopic implements [admin.Driver].
 func (d *Driver) CreateTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string) error {
+	return d.createTopic(ctx, topic, replicas, configs, false)
+}
+
+// maxTopicName is the length of the longest name that Kafka takes.
+const maxTopicName = 249
+
+// ValidateTopic implements [admin.Driver].
+func (d *Driver) ValidateTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string) error {
+	err := d.createTopic(ctx, topic, replicas, configs, true)
+	if !errors.Is(err, kerr.TopicAlreadyExists) {
+		return err
+	}
+	// Kafka checks nothing more about a name that is taken. Keeping the name as a
+	// prefix satisfies prefixed ACLs and most naming policies.
+	suffix := "-" + strings.ToLower(rand.Text()[:8])
+	scratch := topic[:min(len(topic), maxTopicName-len(suffix))] + suffix
+	if err = d.createTopic(ctx, scratch, replicas, configs, true); err != nil {
+		return fmt.Errorf("trying it under the scratch name %q: %w", scratch, err)
+	}
+	return nil
+}
+
+func (d *Driver) createTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string, validateOnly bool) error {
 	t := kmsg.CreateTopicsRequestTopic{Topic: topic, NumPartitions: -1, ReplicationFactor: -1}
 	for i, r := range replicas {
 		t.ReplicaAssignment = append(t.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: r})
@@ -40,7 +65,7 @@ func (d *Driver) CreateTopic(ctx context.Context, topic string, replicas [][]int
 		t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
 	req := kmsg.NewPtrCreateTopicsRequest()
-	req.TimeoutMillis, req.Topics = millis(topicBound), []kmsg.CreateTopicsRequestTopic{t}
+	req.TimeoutMillis, req.Topics, req.ValidateOnly = millis(topicBound), []kmsg.CreateTopicsRequestTopic{t}, validateOnly
 	return alterTopic(ctx, d, req, acl{"Create", topic}, func(r *kmsg.CreateTopicsResponse) (int16, *string, bool) {
 		if len(r.Topics) == 0 {
 			return 0, nil, false

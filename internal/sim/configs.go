@@ -91,9 +91,15 @@ func (s *Cluster) setConfig(w admin.ConfigWrite) error {
 		if t == nil {
 			return kerr.UnknownTopicOrPartition
 		}
+		if t.refusesConfigs {
+			return fmt.Errorf("%w: the stored configs of topic %s are not valid together", kerr.InvalidConfig, t.name)
+		}
 		put(&t.configs.stored, w)
 		s.announce(func() { s.showTopicConfig(t, w) })
 		return nil
+	}
+	if s.lacksRates && slices.Contains(rateKeys[:], w.Key) {
+		return kerr.InvalidConfig
 	}
 	c := &s.defaults
 	if id := w.Resource.Broker; id != admin.AnyBroker {

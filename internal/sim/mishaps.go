@@ -31,12 +31,8 @@ func (s *Cluster) onBroker(id int32, change func(*broker), replica func(*partiti
 // Kill takes a broker down, and with wipe loses its data too.
 func (s *Cluster) Kill(id int32, wipe bool) error {
 	return s.onBroker(id, func(b *broker) { b.Offline, b.prefer = true, nil }, func(p *partition, r *replica) {
-		if p.dropFromISR(r.broker); !wipe {
-			return
-		}
-		r.dropFuture()
-		if r.at = 0; r.inSync { // it held the last copy
-			p.start = p.end
+		if p.dropFromISR(r.broker); wipe {
+			p.wipe(r)
 		}
 	})
 }

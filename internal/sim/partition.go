@@ -21,6 +21,7 @@ type partition struct {
 
 	start, end float64
 	limit      float64 // of end-start, by retention
+	fixedSize  bool    // SetSize chose the limit, so it does not follow the traffic
 	traffic    float64
 	grown      time.Duration // when start and end were right
 
@@ -82,6 +83,17 @@ func (p *partition) keepOnly(brokers []int32) {
 	})
 }
 
+func (r *replica) offline() bool { return r.broker.Offline || r.dir.Offline }
+
+// wipe loses the data of a replica.
+func (p *partition) wipe(r *replica) {
+	p.dropFromISR(r.broker)
+	r.dropFuture()
+	if r.at = 0; r.inSync { // it held the last copy
+		p.start = p.end
+	}
+}
+
 func (r *replica) dropFuture() {
 	if r.future != nil {
 		r.future.volume.add(-r.futureHeld)
@@ -121,13 +133,13 @@ func (p *partition) dropFromISR(b *broker) {
 
 func (p *partition) canLead(broker int32) bool {
 	r := p.replica(broker)
-	return r != nil && r.inSync && !r.broker.Offline
+	return r != nil && r.inSync && !r.offline()
 }
 
 // electUnclean makes the first live replica the leader, and its log the truth.
 func (p *partition) electUnclean() bool {
 	for _, id := range p.Replicas {
-		if r := p.replica(id); !r.broker.Offline {
+		if r := p.replica(id); !r.offline() {
 			p.leader, p.end = id, max(r.at, p.start)
 			for i := range p.replicas {
 				other := &p.replicas[i]
@@ -204,7 +216,7 @@ func (p *partition) hasWork() bool {
 
 // fetches reports whether r is catching up with the leader.
 func (p *partition) fetches(r *replica) bool {
-	return !r.inSync && p.leader != plan.NoLeader && !r.broker.Offline && !r.broker.lagging && !r.dir.Offline
+	return !r.inSync && p.leader != plan.NoLeader && !r.offline() && !r.broker.lagging
 }
 
 func (p *partition) describe() plan.Partition {
@@ -216,7 +228,7 @@ func (p *partition) describe() plan.Partition {
 		out.Size = plan.Known(plan.Bytes(p.end - p.start + 0.5))
 	}
 	if p.given != nil {
-		out.Traffic = p.given.Traffic
+		out.Traffic, out.Egress, out.CPU, out.FollowerCPU = p.given.Traffic, p.given.Egress, p.given.CPU, p.given.FollowerCPU
 	}
 	for i, id := range p.Replicas {
 		r := p.replica(id)

@@ -201,5 +201,16 @@ func (s *Cluster) Authorize(ctx context.Context, needs admin.Needs) error {
 			return fmt.Errorf("%w: %s: %w", admin.ErrDenied, need.kind, kerr.ClusterAuthorizationFailed)
 		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if needs.BrokerConfigs && s.lacksRates {
+		return admin.NoRates(s.order[0].ID, kerr.InvalidConfig)
+	}
+	for _, name := range needs.Cut {
+		configs, _ := s.describeConfigs(admin.AnyBroker, admin.ConfigQuery{Resource: admin.Resource{Topic: name}}) // a deleted topic has none
+		if err := admin.CheckCut(name, configs); err != nil {
+			return err
+		}
+	}
 	return ctx.Err()
 }

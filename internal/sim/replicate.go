@@ -33,6 +33,7 @@ type flow struct {
 	links     [4]*link
 	used      int // of links
 	want, got float64
+	most      float64 // what it may get in this step, whatever its links have left
 	ended     bool
 }
 
@@ -56,7 +57,7 @@ func (s *Cluster) replicate(dt time.Duration) {
 	s.flows = s.flows[:0]
 	for _, p := range s.busy {
 		p.grow(s.now)
-		s.addFlows(p)
+		s.addFlows(p, dt.Seconds())
 	}
 	share(s.flows)
 	for i := range s.flows {
@@ -130,12 +131,16 @@ func (s *Cluster) openLinks(seconds float64) {
 	}
 }
 
-func (s *Cluster) addFlows(p *partition) {
+func (s *Cluster) addFlows(p *partition, seconds float64) {
+	most := math.Inf(1)
+	if s.opts.CopyRate > 0 {
+		most = float64(s.opts.CopyRate) * seconds
+	}
 	for i := range p.replicas {
 		r := &p.replicas[i]
 		if p.fetches(r) {
 			leader := s.brokers[p.leader]
-			f := flow{partition: p, replica: r, want: p.end - max(r.at, p.start)}
+			f := flow{partition: p, replica: r, most: most, want: p.end - max(r.at, p.start)}
 			f.cross(&leader.links[wireOut])
 			f.cross(&r.broker.links[wireIn])
 			if p.topic.out.Has(throttle.Entry{Partition: p.number, Broker: leader.ID}) {
@@ -147,7 +152,7 @@ func (s *Cluster) addFlows(p *partition) {
 			s.flows = append(s.flows, f)
 		}
 		if r.future != nil && !r.broker.Offline {
-			f := flow{partition: p, replica: r, disk: true, want: max(r.at, p.start) - max(r.futureAt, p.start)}
+			f := flow{partition: p, replica: r, disk: true, most: math.Inf(1), want: max(r.at, p.start) - max(r.futureAt, p.start)}
 			f.cross(&r.broker.links[quotaDisk])
 			s.flows = append(s.flows, f)
 		}
@@ -162,7 +167,7 @@ func share(flows []flow) {
 		open := false
 		for i := range flows {
 			f := &flows[i]
-			f.ended = f.got >= f.want || slices.ContainsFunc(f.links[:f.used], func(l *link) bool { return l.room < 1e-3 })
+			f.ended = f.got >= min(f.want, f.most) || slices.ContainsFunc(f.links[:f.used], func(l *link) bool { return l.room < 1e-3 })
 			if !f.ended {
 				open = true
 				for _, l := range f.links[:f.used] {
@@ -179,7 +184,7 @@ func share(flows []flow) {
 			if f.ended {
 				continue
 			}
-			take := f.want - f.got
+			take := min(f.want, f.most) - f.got
 			for _, l := range f.links[:f.used] {
 				take = min(take, l.share)
 			}

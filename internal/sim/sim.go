@@ -30,6 +30,9 @@ type Options struct {
 	AwaitAll bool
 	// Horizon is how long sleepers may wait with nothing changing. Zero is 30 days.
 	Horizon time.Duration
+	// CopyRate is the most that one copy between brokers gains, as it does when
+	// each fetch carries only so much of a partition. Zero is no limit.
+	CopyRate throttle.Rate
 }
 
 // Cluster is the simulated cluster. It implements [admin.Driver].
@@ -53,6 +56,8 @@ type Cluster struct {
 	flows    []flow
 	hook     func(Request) Fault
 	headless time.Duration // the controller is away until then
+
+	refusesTopics, lacksRates bool
 }
 
 var _ admin.Driver = (*Cluster)(nil)
@@ -102,7 +107,6 @@ func New(c plan.Cluster, opts Options) (*Cluster, error) {
 			return nil, err
 		}
 	}
-	slices.SortFunc(s.order, func(a, b *broker) int { return cmp.Compare(a.ID, b.ID) })
 	s.countLive()
 	s.shown, s.opts.Lag = maps.Clone(s.topics), opts.Lag
 	return s, nil
@@ -163,7 +167,7 @@ func (s *Cluster) load(given *plan.Partition, settings map[string]plan.Topic) er
 	}
 	t.put(p)
 	for _, r := range p.replicas {
-		if r.broker.Offline {
+		if r.offline() {
 			p.dropFromISR(r.broker)
 		}
 	}
@@ -198,7 +202,9 @@ func (b *broker) nextDir(id plan.PartitionID) *dir {
 
 func (d *dir) usable() bool { return !d.Offline && !d.Cordoned }
 
+// countLive puts the brokers in order, and lists those that are up.
 func (s *Cluster) countLive() {
+	slices.SortFunc(s.order, func(a, b *broker) int { return cmp.Compare(a.ID, b.ID) })
 	s.live = nil
 	for _, b := range s.order {
 		if !b.Offline {

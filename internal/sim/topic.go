@@ -19,6 +19,8 @@ type topic struct {
 	partitions []*partition
 	configs    configs
 	out, in    throttle.List
+
+	refusesConfigs bool
 }
 
 func newTopic(name string, given plan.Topic) *topic {

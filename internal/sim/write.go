@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -155,23 +156,49 @@ func (s *Cluster) createTopic(name string, replicas [][]int32, configs map[strin
 	if s.topics[name] != nil {
 		return kerr.TopicAlreadyExists
 	}
-	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		if err := checkConfig(admin.ConfigWrite{Key: key, Value: configs[key]}); err != nil {
-			return err
-		}
+	if err := s.checkTopic(replicas, configs); err != nil {
+		return err
 	}
 	s.created++
 	t := newTopic(name, plan.Topic{ID: fmt.Sprintf("created-%d", s.created), Overrides: configs})
-	if err := s.addPartitions(t, replicas); err != nil {
-		return err
-	}
+	s.addPartitions(t, replicas)
 	s.topics[name] = t
 	s.relist(t)
 	s.announce(func() { s.shown[name] = t })
 	return nil
 }
 
-func (s *Cluster) addPartitions(t *topic, replicas [][]int32) error {
+// ValidateTopic implements [admin.Driver]. The hook sees it as a request of no items.
+func (s *Cluster) ValidateTopic(ctx context.Context, _ string, replicas [][]int32, configs map[string]string) error {
+	switch s.fault(CreateTopic, 0, nil) {
+	case NoFault:
+	case Deny:
+		return fmt.Errorf("%w: %s: %w", admin.ErrDenied, CreateTopic, kerr.TopicAuthorizationFailed)
+	default:
+		return fmt.Errorf("%w: no answer to %s", admin.ErrUnreachable, CreateTopic)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(ctx.Err(), s.checkTopic(replicas, configs))
+}
+
+func (s *Cluster) checkTopic(replicas [][]int32, configs map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(configs)) {
+		if err := checkConfig(admin.ConfigWrite{Key: key, Value: configs[key]}); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(replicas) > recordLimit:
+		return fmt.Errorf("%w: a request may create at most %d partitions", kerr.PolicyViolation, recordLimit)
+	case s.refusesTopics:
+		return fmt.Errorf("%w: the cluster's policy allows no new topic", kerr.PolicyViolation)
+	}
+	return s.checkPartitions(nil, replicas)
+}
+
+// checkPartitions checks the replicas of partitions to add to t, which is nil for a new topic.
+func (s *Cluster) checkPartitions(t *topic, replicas [][]int32) error {
 	if len(replicas) == 0 {
 		return kerr.InvalidPartitions
 	}
@@ -187,6 +214,10 @@ func (s *Cluster) addPartitions(t *topic, replicas [][]int32) error {
 			return fmt.Errorf("%w: %v must be %d brokers, one of them live", kerr.InvalidReplicaAssignment, list, factor)
 		}
 	}
+	return nil
+}
+
+func (s *Cluster) addPartitions(t *topic, replicas [][]int32) {
 	for _, list := range replicas {
 		p := &partition{topic: t, number: int32(len(t.partitions)), leader: plan.NoLeader, grown: s.now}
 		p.Replicas, p.limit = slices.Clone(list), t.limit(p)
@@ -196,7 +227,6 @@ func (s *Cluster) addPartitions(t *topic, replicas [][]int32) error {
 		t.put(p)
 		s.settle(p)
 	}
-	return nil
 }
 
 // GrowTopic implements [admin.Driver].
@@ -210,7 +240,11 @@ func (s *Cluster) GrowTopic(ctx context.Context, name string, first int32, repli
 		case len(t.partitions) != int(first):
 			return kerr.InvalidReplicaAssignment
 		default:
-			return s.addPartitions(t, replicas)
+			err := s.checkPartitions(t, replicas)
+			if err == nil {
+				s.addPartitions(t, replicas)
+			}
+			return err
 		}
 	})
 }

@@ -34,11 +34,14 @@ type Options struct {
 	AwaitAll bool
 	// Horizon is how long a run may wait in vain. Zero is 30 days.
 	Horizon time.Duration
+	// CopyRate is the most that one copy between brokers gains, as it does when
+	// each fetch carries only so much of a partition. Zero is no limit.
+	CopyRate throttle.Rate
 }
 
 // Cluster is a [reassign.Admin] in memory. It is safe for concurrent use. Its
-// time passes only in [Cluster.Advance] and while a runner waits. Make one with
-// [New].
+// time passes only in [Cluster.Advance], in [Cluster.Sleep] and while a runner
+// waits. Make one with [New].
 //
 // Its other methods do what other people and accidents do. They take effect at
 // once, and no fault applies to them.
@@ -72,6 +75,14 @@ func (c *Cluster) Settings() []reassign.Setting {
 // Elapsed returns the virtual time since New.
 func (c *Cluster) Elapsed() time.Duration { return c.sim.Elapsed() }
 
+// Now returns the virtual time. Give it and [Cluster.Sleep] to your own code in
+// place of package time, and a loop that runs for months takes a moment.
+func (c *Cluster) Now() time.Time { return c.sim.Now() }
+
+// Sleep lets d of virtual time pass. If ctx ends first, as it may in a function
+// given to [Cluster.After], it stops there and returns the context's error.
+func (c *Cluster) Sleep(ctx context.Context, d time.Duration) error { return c.sim.Advance(ctx, d) }
+
 // Advance lets d of virtual time pass.
 func (c *Cluster) Advance(d time.Duration) {
 	_ = c.sim.Advance(context.Background(), d) // fails only if the context ends
@@ -80,6 +91,43 @@ func (c *Cluster) Advance(d time.Duration) {
 // After calls f when d more of virtual time has passed, from the goroutine that
 // is passing it. f may call the cluster, and a runner's Pause, Continue and SetThrottle.
 func (c *Cluster) After(d time.Duration, f func()) { c.sim.After(d, f) }
+
+// AddBroker makes a new, empty broker join. Its id must not be in use.
+func (c *Cluster) AddBroker(b plan.Broker) error { return c.sim.AddBroker(b) }
+
+// FailLogDir takes one of a broker's log dirs offline. The replicas in it lose
+// their data, their place in the ISR and their leadership.
+func (c *Cluster) FailLogDir(broker int32, path string) error {
+	return c.sim.SetLogDirOffline(broker, path, true)
+}
+
+// RepairLogDir brings a failed log dir back, empty. Replicas that are still
+// assigned to it are copied again.
+func (c *Cluster) RepairLogDir(broker int32, path string) error {
+	return c.sim.SetLogDirOffline(broker, path, false)
+}
+
+// SetSize makes a partition this large at once, on every replica in sync.
+// Retention then holds it there, whatever its traffic.
+func (c *Cluster) SetSize(id plan.PartitionID, size plan.Bytes) error { return c.sim.SetSize(id, size) }
+
+// SetLoad gives a partition those of Traffic, Egress, CPU and FollowerCPU that
+// are known in load. It ignores the other fields.
+func (c *Cluster) SetLoad(id plan.PartitionID, load plan.Partition) error {
+	return c.sim.SetLoad(id, load)
+}
+
+// RefuseConfigs makes a topic refuse every config write, or accept them again.
+// Kafka does that when a topic's stored configs are not valid together.
+func (c *Cluster) RefuseConfigs(topic string, refuse bool) error {
+	return c.sim.RefuseConfigs(topic, refuse)
+}
+
+// RefuseNewTopics turns on or off a policy that refuses to create any topic.
+func (c *Cluster) RefuseNewTopics(refuse bool) { c.sim.RefuseNewTopics(refuse) }
+
+// RemoveThrottleSupport makes the brokers refuse throttle rates, as Redpanda's do.
+func (c *Cluster) RemoveThrottleSupport() { c.sim.RemoveThrottleSupport() }
 
 // Kill takes a broker down.
 func (c *Cluster) Kill(broker int32) error { return c.sim.Kill(broker, false) }

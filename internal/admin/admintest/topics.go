@@ -3,11 +3,15 @@ package admintest
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/throttle"
 )
 
 var topicChecks = []check{
@@ -49,6 +53,34 @@ var topicChecks = []check{
 		t.gives("deleting its namesake by the old id", []error{t.d.DeleteTopic(t.ctx, name, past.TopicID)}, kerr.UnknownTopicOrPartition)
 		t.stays(t.id(0, 0), "[1] leader 1 isr [1]")
 		t.ok(t.d.DeleteTopic(t.ctx, name, ""))
+	}},
+	{"a creation is validated without effect, whether or not the name is taken", []Topic{on(0, list(1))}, func(t *trial) {
+		before, err := t.d.Metadata(t.ctx)
+		t.ok(err)
+		for _, name := range []string{t.Topics[0], "unmade-" + rand.Text()} {
+			t.gives("validating "+name, []error{
+				t.d.ValidateTopic(t.ctx, name, [][]int32{{1, 2}}, map[string]string{"retention.ms": "7000000"}),
+				t.d.ValidateTopic(t.ctx, name, [][]int32{{1, 1}}, nil),
+				t.d.ValidateTopic(t.ctx, name, [][]int32{{1, 2}}, map[string]string{"retention.ms": "soon"}),
+			}, nil, kerr.InvalidReplicaAssignment, kerr.InvalidConfig)
+			if t.since(3, 9) {
+				tooMany := slices.Repeat([][]int32{{1}}, 10_001)
+				t.gives("too many partitions", []error{t.d.ValidateTopic(t.ctx, name, tooMany, nil)}, kerr.PolicyViolation)
+			}
+		}
+		t.stays(t.id(0, 0), "[1] leader 1 isr [1]")
+		if after, err := t.d.Metadata(t.ctx); err != nil || len(after.Topics) > len(before.Topics) {
+			t.Errorf("the topics were %v and are %v (%v)", before.Topics, after.Topics, err)
+		}
+	}},
+	{"features are checked without effect", []Topic{on(0, list(1))}, func(t *trial) {
+		t.ok(t.d.Authorize(t.ctx, admin.Needs{Alter: true, Elect: true, MoveDirs: true, BrokerConfigs: true, Configure: t.Topics, Cut: t.Topics}))
+		t.pause(500 * time.Millisecond)
+		for _, b := range list(1, 2, 3, 4) {
+			if got := t.config(admin.Resource{Broker: b}, throttle.OutRateConfig, b); strings.HasPrefix(got, "own") {
+				t.Errorf("the rate of broker %d is %s", b, got)
+			}
+		}
 	}},
 	{"in mid-move a topic grows by the longer list and is deleted with its move", []Topic{on(bulk, list(1, 2))}, func(t *trial) {
 		if t.ZooKeeper {
