@@ -37,6 +37,21 @@ func (k *Kafka) Login(user string) (bootstrap, propertiesFile string) {
 			user, k.Cluster.Password(user)))
 }
 
+// KDC starts a Kerberos KDC until the test ends, and points KRB5_CONFIG at it. It
+// skips the test if MIT Kerberos is missing, unless CI=true, when that is a failure.
+func KDC(t testing.TB) *launch.KDC {
+	t.Helper()
+	kdc, err := launch.StartKDC(t.Context(), t.TempDir())
+	if errors.Is(err, launch.ErrUnavailable) && os.Getenv("CI") != "true" {
+		t.Skip(err)
+	}
+	Must(t, err)
+	t.Cleanup(kdc.Close)
+	t.Setenv("KRB5_CONFIG", kdc.ConfigFile())
+	t.Setenv("KAFKA_OPTS", "") // which could name another krb5.conf
+	return kdc
+}
+
 // ACL allows an operation on a resource. The name "*" stands for all of its
 // type, and the cluster needs none.
 type ACL struct {

@@ -30,7 +30,7 @@ func (n *node) configFile() string { return filepath.Join(n.dir, "server.propert
 func (n *node) outputFile() string { return filepath.Join(n.dir, "server.log") }
 
 func (c *Cluster) newNode(id int32, name string, logDirs int) (*node, error) {
-	addr, err := c.freeAddr()
+	addr, err := freeAddr(c.addrs)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,8 @@ func (c *Cluster) newNode(id int32, name string, logDirs int) (*node, error) {
 
 // freeAddr picks a port below the range that systems hand to outgoing
 // connections, one of which could otherwise take it while its broker is down.
-func (c *Cluster) freeAddr() (string, error) {
+// It avoids the addresses that are taken, and adds its own to them.
+func freeAddr(taken map[string]bool) (string, error) {
 	var err error
 	for range 1000 {
 		var l net.Listener
@@ -51,8 +52,8 @@ func (c *Cluster) freeAddr() (string, error) {
 			continue
 		}
 		addr := l.Addr().String()
-		if err = l.Close(); err == nil && !c.addrs[addr] {
-			c.addrs[addr] = true
+		if err = l.Close(); err == nil && !taken[addr] {
+			taken[addr] = true
 			return addr, nil
 		}
 	}

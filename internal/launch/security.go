@@ -67,7 +67,7 @@ func (c *Cluster) secure(n *node, p properties) error {
 
 	n.secureAddrs = map[Protocol]string{}
 	for _, protocol := range protocols {
-		if n.secureAddrs[protocol], err = c.freeAddr(); err != nil {
+		if n.secureAddrs[protocol], err = freeAddr(c.addrs); err != nil {
 			return err
 		}
 		p["listeners"] += fmt.Sprintf(",%s://%s", protocol, n.secureAddrs[protocol])
