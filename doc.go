@@ -10,10 +10,12 @@
 //   - [github.com/kmove/kmove/plan/relief]: emergency measures, each with its undo.
 //   - [github.com/kmove/kmove/throttle]: rates, their configs, and policies.
 //
-// One package talks to a cluster:
+// These packages talk to a cluster:
 //
 //   - [github.com/kmove/kmove/reassign]: snapshots, the executor, journals
 //     and forecasts.
+//   - [github.com/kmove/kmove/reassign/connect]: client options from the
+//     properties file that Kafka's tools take.
 //
 // Plans can be stored, shown and tested:
 //
