@@ -6,12 +6,13 @@ import (
 	"fmt"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/sample"
 	"github.com/kmove/kmove/plan"
 )
 
 // ReadOffsets returns, for c's partitions of the named topics, or of all if
 // none is named, the records that each holds and how far every consumer group
-// has read. A partition whose leader does not answer is left out.
+// and share group has read. A partition whose leader does not answer is left out.
 //
 // It needs the ACL Describe on the cluster, the topics and every group.
 func ReadOffsets(ctx context.Context, a Admin, c plan.Cluster, topics ...string) (map[plan.PartitionID]plan.Offsets, error) {
@@ -34,7 +35,7 @@ func ReadOffsets(ctx context.Context, a Admin, c plan.Cluster, topics ...string)
 
 	// In this order, so that no group seems to be past the end.
 	d := a.Driver()
-	committed, err := d.Committed(ctx)
+	committed, err := sample.Committed(ctx, d)
 	if err != nil {
 		return nil, fmt.Errorf("reading consumer groups: %w", err)
 	}
@@ -49,16 +50,16 @@ func ReadOffsets(ctx context.Context, a Admin, c plan.Cluster, topics ...string)
 		}
 	}
 	for group, positions := range committed {
-		for id, at := range positions {
-			o, ok := all[id]
+		for _, at := range positions {
+			o, ok := all[at.Partition]
 			if !ok {
 				continue
 			}
 			if o.Committed == nil {
 				o.Committed = map[string]int64{}
-				all[id] = o
+				all[at.Partition] = o
 			}
-			o.Committed[group] = at
+			o.Committed[group] = at.Offset
 		}
 	}
 	return all, nil

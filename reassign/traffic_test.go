@@ -76,26 +76,26 @@ func TestSampleTrafficRefusesBadInput(t *testing.T) {
 	}
 }
 
-// consumed is a cluster with consumer groups.
-type consumed struct{ admin.Driver }
-
-func (consumed) Committed(context.Context) (map[string]map[plan.PartitionID]int64, error) {
-	return map[string]map[plan.PartitionID]int64{"billing": {{Topic: "t"}: 7, {Topic: "u"}: 1}, "search": {{Topic: "t"}: 9}}, nil
-}
-
 func TestReadOffsetsJoinsGroupsToPartitions(t *testing.T) {
 	s := simulated(t, sim.Options{}, "t-0..1 1 size=10KiB\nt-2 2 size=10KiB\nu-0 1 size=10KiB")
+	noError(t, s.Consume(sim.Consumer{Group: "billing", Topics: []string{"t", "u"}, FromStart: true}))
+	noError(t, s.Consume(sim.Consumer{Group: "queue", Topics: []string{"t"}, Share: true}))
+	noError(t, s.Consume(sim.Consumer{Group: "other", Topics: []string{"u"}}))
 	noError(t, s.Kill(2, false))
-	got, err := reassign.ReadOffsets(t.Context(), driven{consumed{s}}, s.State(), "t")
+	got, err := reassign.ReadOffsets(t.Context(), driven{s}, s.State(), "t")
 	noError(t, err)
 	want := map[plan.PartitionID]plan.Offsets{
-		{Topic: "t"}:               {End: 10, Committed: map[string]int64{"billing": 7, "search": 9}},
-		{Topic: "t", Partition: 1}: {End: 10},
+		{Topic: "t"}:               {End: 10, Committed: map[string]int64{"billing": 0, "queue": 10}},
+		{Topic: "t", Partition: 1}: {End: 10, Committed: map[string]int64{"billing": 0, "queue": 10}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 	if _, err := reassign.ReadOffsets(t.Context(), driven{s}, s.State(), "typo"); !errors.Is(err, plan.ErrNotFound) {
 		t.Errorf("for an unknown topic: %v", err)
+	}
+	noError(t, s.Consume(sim.Consumer{Group: "secret", Denied: true}))
+	if _, err := reassign.ReadOffsets(t.Context(), driven{s}, s.State()); !errors.Is(err, reassign.ErrDenied) {
+		t.Errorf("with a group that may not be described: %v", err)
 	}
 }

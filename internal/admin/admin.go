@@ -44,8 +44,7 @@ type Driver interface {
 	Configs(ctx context.Context, queries []ConfigQuery) []ConfigReport
 	// Offsets returns the first and the next offset of partitions.
 	Offsets(ctx context.Context, ids []plan.PartitionID) []Offsets
-	// Committed returns the committed offsets of every consumer group, by group.
-	Committed(ctx context.Context) (map[string]map[plan.PartitionID]int64, error)
+	LoadReader
 	// Authorize changes nothing, and names each of the needed permissions that
 	// the caller lacks, in errors of the class [ErrDenied]. If the brokers lack a
 	// needed feature, the error is of the class [ErrUnsupported].

@@ -1,22 +1,16 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"slices"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/plan"
-)
-
-// The timestamps that stand for the two ends of a log.
-const (
-	latest   = -1
-	earliest = -2
 )
 
 // The isolation levels.
@@ -56,115 +50,75 @@ func (d *Driver) offsets(ctx context.Context, ids []plan.PartitionID, isolation 
 			}
 			return
 		}
-		led := make([]plan.PartitionID, len(indexes))
-		for j, i := range indexes {
-			led[j] = ids[i]
+		list := func(timestamp int64) []admin.TimedOffset {
+			queries := make([]admin.OffsetQuery, len(indexes))
+			for j, i := range indexes {
+				queries[j] = admin.OffsetQuery{Partition: ids[i], Timestamp: timestamp}
+			}
+			return d.listOffsets(ctx, leader, queries, isolation)
 		}
 		// In this order, so that the start is never past the end.
-		starts, answers := d.listOffsets(ctx, leader, led, earliest, isolation)
-		var ends map[plan.PartitionID]int64
-		endAnswers := answers
-		if answers.whole == nil {
-			ends, endAnswers = d.listOffsets(ctx, leader, led, latest, isolation)
+		starts := list(admin.Earliest)
+		ends := starts
+		if slices.ContainsFunc(starts, func(o admin.TimedOffset) bool { return o.Err == nil }) {
+			ends = list(admin.Latest)
 		}
-		for _, i := range indexes {
-			err := answers.of(ids[i])
-			if err == nil {
-				err = endAnswers.of(ids[i])
-			}
-			if out[i].Err = err; err == nil {
-				out[i].Start, out[i].End = starts[ids[i]], ends[ids[i]]
+		for j, i := range indexes {
+			if out[i].Err = cmp.Or(starts[j].Err, ends[j].Err); out[i].Err == nil {
+				out[i].Start, out[i].End = starts[j].Offset, ends[j].Offset
 			}
 		}
 	})
 	return out
 }
 
-func (d *Driver) listOffsets(ctx context.Context, leader int32, ids []plan.PartitionID, timestamp int64, isolation int8) (map[plan.PartitionID]int64, outcomes[plan.PartitionID]) {
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.IsolationLevel = isolation
-	for topic, partitions := range byTopic(ids) {
-		t := kmsg.ListOffsetsRequestTopic{Topic: topic}
-		for _, n := range partitions {
-			p := kmsg.NewListOffsetsRequestTopicPartition()
-			p.Partition, p.Timestamp = n, timestamp
-			t.Partitions = append(t.Partitions, p)
+// OffsetsAt implements [admin.LoadReader].
+func (d *Driver) OffsetsAt(ctx context.Context, queries []admin.OffsetQuery) []admin.TimedOffset {
+	out := make([]admin.TimedOffset, len(queries))
+	scatter(len(queries), func(i int) int32 { return queries[i].Leader }, func(leader int32, indexes []int) {
+		led := make([]admin.OffsetQuery, len(indexes))
+		for j, i := range indexes {
+			led[j] = queries[i]
 		}
-		req.Topics = append(req.Topics, t)
-	}
-	resp, err := ask[*kmsg.ListOffsetsResponse](ctx, d, leader, req, sized(brief, len(ids)))
-	offsets, answers := make(map[plan.PartitionID]int64, len(ids)), outcomes[plan.PartitionID]{whole: err}
-	if err == nil {
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				id := partitionID(t.Topic, p.Partition)
-				offsets[id] = p.Offset
-				answers.set(id, failure(p.ErrorCode, nil, acl{"Describe", t.Topic}))
-			}
-		}
-	}
-	return offsets, answers
-}
-
-// Committed implements [admin.Driver]. It fails unless every live broker
-// answers, since a group that is left out would seem to have read everything.
-func (d *Driver) Committed(ctx context.Context) (map[string]map[plan.PartitionID]int64, error) {
-	groups, err := d.groups(ctx)
-	if err != nil {
-		return nil, err
-	}
-	committed := map[string]map[plan.PartitionID]int64{}
-	if len(groups) == 0 {
-		return committed, nil
-	}
-	bounded, cancel := context.WithTimeout(ctx, sized(consensus, len(groups)))
-	defer cancel()
-	for group, fetched := range kadm.NewClient(d.client).FetchManyOffsets(bounded, groups...) {
-		err := fetched.Err
-		if err == nil {
-			err = fetched.Fetched.Error()
-		}
-		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case errors.Is(err, kerr.GroupIDNotFound):
-			continue // deleted meanwhile, or of a kind that commits no offsets
-		case errors.Is(err, kerr.GroupAuthorizationFailed):
-			return nil, fmt.Errorf("%w: grant this principal the ACL Describe on group %q (%w)", admin.ErrDenied, group, err)
-		case err != nil:
-			return nil, unanswered(fmt.Sprintf("the coordinator of group %q", group), "try again once it has one", err)
-		}
-		fetched.Fetched.Each(func(o kadm.OffsetResponse) {
-			if o.At < 0 {
-				return
-			}
-			if committed[group] == nil {
-				committed[group] = map[plan.PartitionID]int64{}
-			}
-			committed[group][partitionID(o.Topic, o.Partition)] = o.At
-		})
-	}
-	return committed, nil
-}
-
-func (d *Driver) groups(ctx context.Context) ([]string, error) {
-	view, err := d.Topics(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	lists, errs := make([][]kmsg.ListGroupsResponseGroup, len(view.Live)), make([]error, len(view.Live))
-	scatter(len(view.Live), func(i int) int32 { return view.Live[i] }, func(broker int32, indexes []int) {
-		i := indexes[0]
-		resp, err := ask[*kmsg.ListGroupsResponse](ctx, d, broker, kmsg.NewPtrListGroupsRequest(), consensus)
-		if errs[i] = err; err == nil {
-			lists[i], errs[i] = resp.Groups, failure(resp.ErrorCode, nil, describeCluster)
+		for j, found := range d.listOffsets(ctx, leader, led, readUncommitted) {
+			out[indexes[j]] = found
 		}
 	})
-	var groups []string
-	for _, list := range lists {
-		for _, g := range list {
-			groups = append(groups, g.Group)
+	return out
+}
+
+// listOffsets puts the queries to one leader, in one request.
+func (d *Driver) listOffsets(ctx context.Context, leader int32, queries []admin.OffsetQuery, isolation int8) []admin.TimedOffset {
+	req, bound := kmsg.NewPtrListOffsetsRequest(), sized(brief, len(queries))
+	req.IsolationLevel, req.TimeoutMillis = isolation, millis(bound)
+	found := make(map[plan.PartitionID]admin.TimedOffset, len(queries))
+	topics := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for _, q := range queries {
+		if _, twice := found[q.Partition]; !twice {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.Timestamp = q.Partition.Partition, q.Timestamp
+			topics[q.Partition.Topic] = append(topics[q.Partition.Topic], p)
+			found[q.Partition] = admin.TimedOffset{Err: errLeftOut}
 		}
 	}
-	return groups, errors.Join(errs...)
+	for topic, partitions := range topics {
+		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
+	}
+	// The extra second lets the broker say that a search of remote storage ran out of time.
+	resp, err := ask[*kmsg.ListOffsetsResponse](ctx, d, leader, req, bound+time.Second)
+	if err != nil {
+		return slices.Repeat([]admin.TimedOffset{{Err: err}}, len(queries))
+	}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			found[partitionID(t.Topic, p.Partition)] = admin.TimedOffset{
+				Err: failure(p.ErrorCode, nil, acl{"Describe", t.Topic}), Offset: p.Offset, Timestamp: p.Timestamp,
+			}
+		}
+	}
+	out := make([]admin.TimedOffset, len(queries))
+	for i, q := range queries {
+		out[i] = found[q.Partition]
+	}
+	return out
 }

@@ -24,6 +24,7 @@ type partition struct {
 	fixedSize  bool    // SetSize chose the limit, so it does not follow the traffic
 	traffic    float64
 	grown      time.Duration // when start and end were right
+	writes     writes
 
 	shown view
 	busy  bool
@@ -103,6 +104,7 @@ func (r *replica) dropFuture() {
 
 // grow brings the log, and the disks that hold it, up to date.
 func (p *partition) grow(now time.Duration) {
+	p.noteRate()
 	if p.leader != plan.NoLeader {
 		p.end += p.traffic * (now - p.grown).Seconds()
 	}

@@ -182,11 +182,6 @@ func (s *Cluster) Offsets(ctx context.Context, ids []plan.PartitionID) []admin.O
 	return out
 }
 
-// Committed implements [admin.Driver]. The simulator has no consumer groups.
-func (s *Cluster) Committed(ctx context.Context) (map[string]map[plan.PartitionID]int64, error) {
-	return map[string]map[plan.PartitionID]int64{}, ctx.Err()
-}
-
 // Authorize implements [admin.Driver]: it puts a request of no items of each
 // needed kind to the hook, and fails if that would be denied.
 func (s *Cluster) Authorize(ctx context.Context, needs admin.Needs) error {

@@ -20,6 +20,8 @@ const (
 	DescribeLogDirs   Kind = "DescribeLogDirs"
 	DescribeConfigs   Kind = "DescribeConfigs"
 	ListOffsets       Kind = "ListOffsets"
+	ListGroups        Kind = "ListGroups"
+	OffsetFetch       Kind = "OffsetFetch" // also stands for DescribeShareGroupOffsets
 	AlterConfigs      Kind = "IncrementalAlterConfigs"
 	Reassign          Kind = "AlterPartitionReassignments"
 	Elect             Kind = "ElectLeaders"
@@ -63,7 +65,7 @@ func (s *Cluster) OnRequest(f func(Request) Fault) {
 const recordLimit = 10_000
 
 func (k Kind) writes() bool {
-	return !slices.Contains([]Kind{Metadata, ListReassignments, DescribeLogDirs, DescribeConfigs, ListOffsets}, k)
+	return !slices.Contains([]Kind{Metadata, ListReassignments, DescribeLogDirs, DescribeConfigs, ListOffsets, ListGroups, OffsetFetch}, k)
 }
 
 func (k Kind) needsController() bool {

@@ -51,6 +51,7 @@ type Cluster struct {
 	busy          []*partition    // those with a copy to make
 	traffic       bool            // whether any partition is written to
 	size          int             // partitions at the start
+	groups        map[string]*group
 
 	clock
 	flows    []flow
