@@ -7,7 +7,7 @@ const none = -1
 
 // Arrange returns l with each partition's brokers ordered like Home. Those that
 // stay keep their order, a new one takes the place of one that goes, in its own
-// rack if it can, and further ones come last. For each entry that is -1, one
+// rack or else its own site if it can, and further ones come last. For each entry that is -1, one
 // that would have gone stays.
 func (m *Model) Arrange(l Layout) Layout {
 	out := NewLayout(l.Len(), len(l.At))
@@ -21,28 +21,37 @@ func (m *Model) Arrange(l Layout) Layout {
 			}
 		}
 		if len(fresh) > 0 || len(chosen) < len(home) {
-			out.At = append(out.At[:first], m.substitute(out.At[first:], chosen, fresh)...)
+			out.At = append(out.At[:first], m.substitute(p, out.At[first:], chosen, fresh)...)
 		}
 		out.End()
 	}
 	return out
 }
 
-func (m *Model) substitute(list, chosen, fresh []int32) []int32 {
-	for _, anyRack := range [...]bool{false, true} {
+func (m *Model) substitute(p int32, list, chosen, fresh []int32) []int32 {
+	const sameRack, sameSite, anywhere = 0, 1, 2
+	policy := &m.AllPolicies()[m.PolicyNumber(m.Topic[p])]
+	distance := func(old, b int32) int {
+		switch {
+		case b == none || policy.SiteOf(b) != policy.SiteOf(old):
+			return anywhere
+		case m.Brokers[b].Rack != m.Brokers[old].Rack:
+			return sameSite
+		}
+		return sameRack
+	}
+	for reach := sameRack; reach <= anywhere; reach++ {
 		for i, old := range list {
 			if slices.Contains(chosen, old) {
 				continue
 			}
-			j := slices.IndexFunc(fresh, func(b int32) bool {
-				return anyRack || b != none && m.Brokers[b].Rack == m.Brokers[old].Rack
-			})
+			j := slices.IndexFunc(fresh, func(b int32) bool { return distance(old, b) <= reach })
 			if j >= 0 {
 				if fresh[j] != none {
 					list[i] = fresh[j]
 				}
 				fresh = slices.Delete(fresh, j, j+1)
-			} else if anyRack {
+			} else if reach == anywhere {
 				list[i] = none
 			}
 		}

@@ -41,6 +41,9 @@ type Broker struct {
 	// Pool numbers the exclusive pool that the broker belongs to. Pool 0 is the
 	// brokers that are in none. Shares are worked out within each pool.
 	Pool int32
+	// Elsewhere is what the broker has of the topics that are left out of the
+	// model, over its weight. It breaks ties; see [Model.Only].
+	Elsewhere float64
 	// Demoted brokers are given no leader.
 	Demoted bool
 }

@@ -16,10 +16,10 @@ func (n *network) bound() int {
 	c := n.newChooser(nil)
 	var dual int64
 	for _, b := range n.ranked {
-		limits, sink := n.bands[n.band[b]], n.nodes[n.sink(n.band[b])].price
+		limits, sink := n.limits[b], n.nodes[n.sink(n.band[b])].price
 		margin := n.nodes[b].price - sink
 		// The sum of the flows is the band's load, which all even answers share.
-		dual -= sink*int64(n.nodes[b].flow) + max(margin*int64(limits.low), margin*int64(limits.high))
+		dual -= sink*int64(n.nodes[b].flow) + max(margin*int64(limits.Low), margin*int64(limits.High))
 	}
 	for v := 2 * len(n.Brokers); v < len(n.nodes); v++ {
 		// The spread of topics is part of what the prices bound, and is taken out again.

@@ -4,10 +4,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
 const (
-	// evenEnough is the distance from the mean bytes at which swapping stops.
+	// evenEnough is the distance from a broker's share of bytes at which swapping stops.
 	evenEnough = 0.03
 	// Swapping gets swapTries and one more for every so many slots, and ends
 	// early after patience tries in a row have failed.
@@ -27,7 +29,7 @@ type swapper struct {
 	*network
 	inTopic *tally
 	stored  []int64
-	mean    float64
+	target  []float64 // by broker, its share of the bytes
 	// on lists the slots that may move by broker, and place finds each in it.
 	on    [][]int32
 	place []int32
@@ -39,9 +41,7 @@ type swapper struct {
 
 func (n *network) evenBytes() {
 	w := swapper{network: n, stored: n.Stored(n.chosen)}
-	for _, b := range n.ranked {
-		w.mean += float64(w.stored[b]) / float64(len(n.ranked))
-	}
+	w.target = solver.Apportion(n.Brokers, w.stored)
 	brokers := slices.DeleteFunc(slices.Clone(n.ranked), w.even)
 	if len(brokers) == 0 {
 		return
@@ -67,7 +67,7 @@ func (n *network) evenBytes() {
 			}
 			tries, failures = tries-1, failures+1
 			if distance := w.distance(b); w.help(b) {
-				if failures = 0; distance > tooUneven*w.mean && earned < len(n.owner)/8 {
+				if failures = 0; distance > tooUneven && earned < len(n.owner)/8 {
 					tries, earned = tries+triesPerSwap, earned+triesPerSwap
 				}
 			}
@@ -97,21 +97,23 @@ func (w *swapper) noteLoose(s int32) {
 	}
 	w.loose[at] = append(w.loose[at], s)
 	for _, b := range offers {
-		if mayTrade(w.Model, held, at, b) {
+		if w.rule(w.owner[s]).mayTrade(held, at, b) {
 			w.loose[b] = append(w.loose[b], s)
 		}
 	}
 }
 
-// distance says how far a broker is from the mean, or that it is overfull.
+// distance says how far a broker is from its share, as a fraction of that, or that it is overfull.
 func (w *swapper) distance(b int32) float64 {
 	if w.stored[b] > w.Brokers[b].Room {
 		return math.Inf(1)
 	}
-	return math.Abs(float64(w.stored[b]) - w.mean)
+	return math.Abs(w.surplus(b)) / max(1, w.target[b])
 }
 
-func (w *swapper) even(b int32) bool { return w.distance(b) <= evenEnough*w.mean }
+func (w *swapper) surplus(b int32) float64 { return float64(w.stored[b]) - w.target[b] }
+
+func (w *swapper) even(b int32) bool { return w.distance(b) <= evenEnough }
 
 // help tries one swap that involves broker b.
 func (w *swapper) help(b int32) bool {
@@ -123,16 +125,16 @@ func (w *swapper) help(b int32) bool {
 	if offers := w.offers.Of(p); len(offers) > 0 && (!w.roam || w.rng.IntN(2) > 0) {
 		first := w.rng.IntN(len(offers))
 		for i := range offers {
-			if back := offers[(first+i)%len(offers)]; mayTrade(w.Model, w.chosen.Of(p), b, back) {
+			if back := offers[(first+i)%len(offers)]; w.rule(p).mayTrade(w.chosen.Of(p), b, back) {
 				return w.try(s, back)
 			}
 		}
 	}
-	rack := w.open[w.Brokers[b].Rack]
-	if len(rack) == 0 || w.rng.IntN(4) == 0 {
-		rack = w.ranked
+	others := w.ranked
+	if g := w.rule(p).groupOf[b]; w.roam && g != nil && w.rng.IntN(4) > 0 {
+		others = g.brokers
 	}
-	return w.try(s, rack[w.rng.IntN(len(rack))])
+	return w.try(s, others[w.rng.IntN(len(others))])
 }
 
 // try sends slot s to broker there, for the best slot that it finds in return.
@@ -147,7 +149,7 @@ func (w *swapper) try(s, there int32) bool {
 		q := w.owner[back]
 		shift := w.Size[p] - w.Size[q]
 		relief := w.overflow(here, 0) + w.overflow(there, 0) - w.overflow(here, -shift) - w.overflow(there, shift)
-		gain := float64(shift) * float64(w.stored[here]-w.stored[there]-shift)
+		gain := float64(shift) * (w.surplus(here) - w.surplus(there) - float64(shift))
 		if relief < bestRelief || relief == bestRelief && gain <= bestGain {
 			return
 		}
@@ -186,7 +188,7 @@ func (w *swapper) extraMoves(s, b int32) (int64, bool) {
 	p, from := w.owner[s], w.chosen.At[s]
 	before, _ := w.cost(p, from)
 	after, ok := w.cost(p, b)
-	return after - before, ok && mayTrade(w.Model, w.chosen.Of(p), from, b)
+	return after - before, ok && w.rule(p).mayTrade(w.chosen.Of(p), from, b)
 }
 
 func (w *swapper) overflow(b int32, change int64) int64 {

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
@@ -14,6 +15,11 @@ type fitter struct {
 	counts   []int32
 	arrivals [][]int32 // by broker, the slots that are copied to it
 	homeless []int32
+}
+
+// overfull reports whether any broker has chosen more than it has room for.
+func (n *network) overfull() bool {
+	return slices.ContainsFunc(n.ranked, (&fitter{network: n, stored: n.Stored(n.chosen)}).over)
 }
 
 // fit makes sure that no broker which receives a replica ends above its room,
@@ -90,27 +96,27 @@ func (f *fitter) recall(p int32) {
 	}
 }
 
-// refuge returns the broker with the fewest replicas that can take slot s, in a
-// rack as good as any, or none.
+// refuge returns the broker that most needs a replica among those that can take slot
+// s with as little strain as any, or none.
 func (f *fitter) refuge(s int32) int32 {
 	p := f.owner[s]
 	held := f.chosen.Of(p)
-	best, bestKey, leastShared := int32(none), [3]int64{}, len(held)
+	best, bestKey, leastShared := int32(none), [3]int64{}, strain(math.MaxInt64)
 	for _, b := range f.ranked {
 		moves, ok := f.cost(p, b)
 		if !ok || b != f.chosen.At[s] && slices.Contains(held, b) {
 			continue
 		}
-		shared := f.InRack(held, f.Brokers[b].Rack) - f.InRack(f.chosen.At[s:s+1], f.Brokers[b].Rack)
+		shared := f.rule(p).adding(held, f.chosen.At[s], b)
 		leastShared = min(leastShared, shared)
 		if b == f.chosen.At[s] || moves > 0 && !fits(&f.Brokers[b], f.stored[b], f.Size[p]) {
 			continue
 		}
-		if key := [3]int64{int64(shared), int64(f.counts[b]), moves}; best == none || slices.Compare(key[:], bestKey[:]) < 0 {
+		if key := [3]int64{int64(shared), f.costs.of(b, f.counts[b]+1), moves}; best == none || slices.Compare(key[:], bestKey[:]) < 0 {
 			best, bestKey = b, key
 		}
 	}
-	if bestKey[0] > int64(leastShared) {
+	if best == none || bestKey[0] > int64(leastShared) {
 		return none
 	}
 	return best

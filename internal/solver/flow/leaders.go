@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"slices"
+
 	"github.com/kmove/kmove/internal/solver"
 )
 
@@ -15,23 +17,28 @@ type Leadership struct {
 	Bound int
 }
 
-// Leaders picks one of the brokers in Home for each partition, evenly and with
-// the fewest changes from was. The first broker of Home stays picked if the
-// partition is fixed, that broker is frozen, or no other is balanced. The budget
-// is for changes beyond those that the first brokers of Home make already.
-func Leaders(m *solver.Model, was []int32, aims Aims, budget int64) Leadership {
-	pr := newProblem(m, aims, false)
+// Leaders picks one of the brokers in Home that may lead each partition, evenly
+// and with the fewest changes. Picking a broker is a change unless costless says
+// otherwise. The first broker of Home stays picked if the partition is fixed,
+// that broker is frozen, or no other may lead. The budget is for changes beyond
+// those that the first brokers of Home make already.
+func Leaders(m *solver.Model, costless func(p, b int32) bool, aims Aims, budget int64) Leadership {
+	leaders := LeaderModel(m)
+	pr := newProblem(leaders, aims, false)
 	pr.blind = true
 	firsts := make([]int32, m.Home.Len())
 	for p := range int32(m.Home.Len()) {
 		home, before := m.Home.Of(p), len(pr.terms)
 		for _, b := range home {
 			switch {
-			case m.Fixed[p] || m.Brokers[home[0]].Role == solver.Frozen || !m.Brokers[b].Role.Balanced():
-			case b == was[p]:
-				pr.offer(b, free)
-			default:
+			case m.Fixed[p] || m.Brokers[home[0]].Role == solver.Frozen && m.MayLead(p, home[0]):
+			case !m.Brokers[b].Role.Balanced() || !m.MayLead(p, b):
+			case !costless(p, b):
 				pr.offer(b, paid)
+			case b != home[0] && costless(p, home[0]):
+				pr.offer(b, spare)
+			default:
+				pr.offer(b, free)
 			}
 		}
 		if firsts[p] = home[0]; len(pr.terms) == before {
@@ -40,8 +47,13 @@ func Leaders(m *solver.Model, was []int32, aims Aims, budget int64) Leadership {
 		pr.want(1)
 	}
 	n, bound := pr.solve()
-	picked, left := Trim(m, solver.Layout{Start: pr.slots, At: firsts}, n.chosen, aims, solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: budget}, func(p, _ int32) solver.Spending {
-		if firsts[p] == was[p] {
+	stay := solver.Layout{Start: pr.slots, At: firsts}
+	if bound == 0 && slices.Contains(pr.terms, spare) && pr.costsNothing(firsts) && Measure(leaders, stay, aims) == Measure(leaders, n.chosen, aims) {
+		return Leadership{Picked: firsts}
+	}
+	limit := solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: budget}
+	picked, left := Trim(leaders, stay, n.chosen, aims, limit, func(p, _ int32) solver.Spending {
+		if costless(p, firsts[p]) && !costless(p, n.chosen.At[p]) {
 			return solver.Spending{Leaders: 1}
 		}
 		return solver.Spending{}
@@ -50,4 +62,33 @@ func Leaders(m *solver.Model, was []int32, aims Aims, budget int64) Leadership {
 		bound = 0
 	}
 	return Leadership{picked.At, left, bound}
+}
+
+// costsNothing reports whether each partition may choose the given broker for free.
+func (pr *problem) costsNothing(brokers []int32) bool {
+	for p, b := range brokers {
+		if moves, _ := pr.cost(int32(p), b); moves > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// LeaderModel returns m as it applies to leadership, seen as a partition's only
+// replica: a broker may hold what it may lead, and a demoted one is leaving.
+func LeaderModel(m *solver.Model) *solver.Model {
+	leaders := *m
+	leaders.Brokers, leaders.Policies = slices.Clone(m.Brokers), make([]solver.Policy, len(m.Policies))
+	for i := range leaders.Brokers {
+		if b := &leaders.Brokers[i]; b.Demoted {
+			b.Role, b.Demoted = solver.Leaving, false
+		}
+	}
+	for i, policy := range m.Policies {
+		leaders.Policies[i].MayHold = make([]bool, len(m.Brokers))
+		for b := range m.Brokers {
+			leaders.Policies[i].MayHold[b] = policy.Leads(int32(b))
+		}
+	}
+	return &leaders
 }

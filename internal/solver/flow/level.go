@@ -7,7 +7,7 @@ import (
 
 // level makes the counts as even as they can be, with the fewest moves.
 //
-// It tries to bring all brokers to their mean. Where an excess has no way out,
+// It tries to bring all brokers to their shares. Where an excess has no way out,
 // the brokers that it can reach hold the least that they can between them, and
 // more than the others. Every most even answer agrees on that, so the two sets
 // become bands of their own, and each is levelled in turn. Neither set is
@@ -20,7 +20,7 @@ func (n *network) level() {
 }
 
 func (n *network) levelBand(first, end int32) {
-	n.share(first, end)
+	n.makeBand(first, end)
 	members := n.members(first)
 	for _, b := range members {
 		for n.band[b] == first && n.nodes[b].excess > 0 {
@@ -52,25 +52,30 @@ func (n *network) raiseStuck(members []int32) {
 	}
 }
 
-// share makes a band of a run of ranked, and asks each of its brokers for an
-// even share of their load. The dearest take the remainder, as the prices require.
-func (n *network) share(first, end int32) {
+// makeBand makes a band of a run of ranked, and asks each of its brokers for an
+// even share of their load. The dearest round their shares up, as the prices require.
+func (n *network) makeBand(first, end int32) {
 	members := n.ranked[first:end]
 	load := func(b int32) int32 { return n.nodes[b].flow + n.nodes[b].excess }
-	slices.SortFunc(members, func(a, b int32) int {
-		return cmp.Or(cmp.Compare(n.nodes[b].price, n.nodes[a].price), cmp.Compare(load(b), load(a)), cmp.Compare(a, b))
-	})
-	var total int32
+	var total int64
 	for _, b := range members {
-		total += load(b)
+		total += int64(load(b))
 	}
-	low, extra := total/(end-first), total%(end-first)
-	n.bands[first] = band{end, low, low + min(extra, 1)}
-	n.nodes[n.sink(first)].price = n.nodes[members[extra]].price
-	for i, b := range members {
-		want := low
-		if int32(i) < extra {
-			want++
+	extra := n.costs.divide(total, members, n.limits)
+	slices.SortFunc(members, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(n.nodes[b].price, n.nodes[a].price), cmp.Compare(load(b)-n.limits[b].Low, load(a)-n.limits[a].Low),
+			cmp.Compare(n.Brokers[a].Elsewhere, n.Brokers[b].Elsewhere), cmp.Compare(a, b))
+	})
+	n.bandEnd[first] = end
+	for _, b := range members {
+		want := n.limits[b].Low
+		if want < n.limits[b].High {
+			if extra > 0 {
+				want++
+			} else if extra == 0 {
+				n.nodes[n.sink(first)].price = n.nodes[b].price
+			}
+			extra--
 		}
 		n.nodes[b].flow, n.nodes[b].excess, n.band[b] = want, load(b)-want, first
 	}

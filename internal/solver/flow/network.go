@@ -27,15 +27,16 @@ type network struct {
 	nodes []node
 	// cells finds each topic's cells by broker. It is nil without cells.
 	cells  []table
-	topics []int32   // TopicStarts
-	shares []int32   // by topic
-	open   [][]int32 // by rack, the brokers that a slot may roam to
+	topics []int32 // TopicStarts
+	shares solver.TopicShares
+	costs  countCosts
 
 	// A band is a run of ranked, named by its first place. Brokers of one band
-	// end within one of each other, and slots never move between bands.
-	ranked []int32
-	band   []int32 // by broker; none if it is not balanced
-	bands  []band  // by name
+	// end with even counts among themselves, and slots never move between bands.
+	ranked  []int32
+	band    []int32        // by broker; none if it is not balanced
+	bandEnd []int32        // by name, the end of the band's run
+	limits  []solver.Share // by broker, the range that its count must end in
 
 	// moveCost and topicCost weigh the two costs, so that one outranks the other.
 	moveCost, topicCost int64
@@ -54,23 +55,22 @@ type node struct {
 	// head is the next to look at in the ring of its slots, or of a broker's cells.
 	head int32
 
-	// For cells: the topic and the broker, that broker's next cell, and the sum
-	// of the floor and the ceiling of the topic's even share in the band.
-	topic, broker, sibling, middle int32
+	// For cells: the topic and the broker, and that broker's next cell.
+	topic, broker, sibling int32
+	// For cells: middle is the sum of the floor and the ceiling of the broker's
+	// part of what its band holds of the topic. Beyond share, a slot is an excess.
+	middle, share int32
 
 	label
 }
-
-// band gives the end of a band's run, and the range of its brokers' loads.
-type band struct{ end, low, high int32 }
 
 func newNetwork(pr *problem) *network {
 	slots, brokers := pr.slots[len(pr.slots)-1], len(pr.Brokers)
 	n := &network{
 		problem: pr, chosen: solver.Layout{Start: pr.slots, At: make([]int32, slots)},
 		owner: make([]int32, slots), next: make([]int32, slots), prev: make([]int32, slots),
-		nodes: make([]node, 2*brokers), topics: pr.TopicStarts(), open: make([][]int32, pr.Racks),
-		band: make([]int32, brokers), bands: make([]band, brokers), moveCost: 1,
+		nodes: make([]node, 2*brokers), topics: pr.TopicStarts(),
+		band: make([]int32, brokers), bandEnd: make([]int32, brokers), limits: make([]solver.Share, brokers), moveCost: 1,
 	}
 	for i, broker := range pr.Brokers {
 		b := int32(i)
@@ -78,13 +78,10 @@ func newNetwork(pr *problem) *network {
 		if broker.Role.Balanced() {
 			n.ranked, n.band[b] = append(n.ranked, b), 0
 		}
-		if pr.roam && broker.Role == solver.Open {
-			n.open[broker.Rack] = append(n.open[broker.Rack], b)
-		}
 	}
-	n.shares = pr.Shares(n.chosen)
-	n.turn, n.covered = make([]int, pr.Racks), make([]offer, pr.Racks)
-	n.offered = make([]offer, min(pr.Topics()*pr.Racks, int(slots))+1)
+	n.shares = pr.TopicShares(n.chosen)
+	n.turn, n.covered = make([]int, len(pr.groups)), make([]offer, len(pr.groups))
+	n.offered = make([]offer, min(pr.Topics()*len(pr.groups), int(slots))+1)
 	return n
 }
 
@@ -94,7 +91,15 @@ func (n *network) isBroker(v int32) bool { return int(v) < len(n.Brokers) }
 
 func (n *network) isCell(v int32) bool { return int(v) >= 2*len(n.Brokers) }
 
-func (n *network) members(band int32) []int32 { return n.ranked[band:n.bands[band].end] }
+func (n *network) members(band int32) []int32 { return n.ranked[band:n.bandEnd[band]] }
+
+// roams returns the groups that a slot may roam to under a rule.
+func (n *network) roams(r *rule) []*group {
+	if n.roam {
+		return r.groups
+	}
+	return nil
+}
 
 // entry returns the node that a slot of the topic reaches on moving to broker b.
 // A missing cell holds nothing and passes its first unit on for free, so the

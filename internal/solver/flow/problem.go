@@ -1,8 +1,6 @@
 package flow
 
 import (
-	"slices"
-
 	"github.com/kmove/kmove/internal/solver"
 )
 
@@ -12,6 +10,7 @@ type terms uint8
 const (
 	pinned terms = iota // it must be chosen
 	free                // choosing it costs nothing
+	spare               // choosing it costs nothing either, but a free one comes first
 	paid                // choosing it costs one move
 )
 
@@ -24,17 +23,19 @@ type Aims struct {
 }
 
 // problem asks each partition to choose distinct brokers. It minimises, in this
-// order: the sum of squares of each partition's choices per rack, that of all
-// choices per broker, how unevenly each topic is spread, and moves.
+// order: the strain of each partition's choices, the cost of the brokers' counts,
+// the cost of each topic's spread, and moves.
 //
 // Placing replicas, draining, changing a factor and picking leaders differ only
 // in what is offered.
 type problem struct {
-	*solver.Model
+	rulebook
 	aims Aims
 	// blind leaves topics out of account even among equals.
 	blind bool
-	// roam offers every open broker as well, on paid terms.
+	// strict makes tangled rules count in full.
+	strict bool
+	// roam offers every open broker that the rules allow as well, on paid terms.
 	roam   bool
 	offers solver.Layout
 	terms  []terms // by entry of offers
@@ -44,7 +45,7 @@ type problem struct {
 
 func newProblem(m *solver.Model, aims Aims, roam bool) *problem {
 	return &problem{
-		Model: m, aims: aims, roam: roam,
+		rulebook: newRulebook(m), aims: aims, roam: roam,
 		offers: solver.NewLayout(m.Home.Len(), len(m.Home.At)),
 		terms:  make([]terms, 0, len(m.Home.At)),
 		slots:  make([]int32, 1, m.Home.Len()+1),
@@ -74,7 +75,18 @@ func (pr *problem) cost(p, b int32) (moves int64, ok bool) {
 			return pr.terms[i].moves(), true
 		}
 	}
-	return 1, pr.roam && pr.Brokers[b].Role == solver.Open
+	return 1, pr.roam && pr.Brokers[b].Role == solver.Open && pr.MayHold(p, b)
+}
+
+// rule returns the rule that partition p chooses by.
+func (pr *problem) rule(p int32) *rule {
+	r := pr.ruleOf(p)
+	if r.tangled {
+		if want := int(pr.slots[p+1] - pr.slots[p]); want > r.followers || want > 1 && !pr.strict {
+			return r.loose
+		}
+	}
+	return r
 }
 
 func (t terms) moves() int64 {
@@ -82,19 +94,6 @@ func (t terms) moves() int64 {
 		return 1
 	}
 	return 0
-}
-
-// keepsSpread reports whether trading one of the held brokers for a broker of
-// the given rack leaves them spread over racks no worse.
-func keepsSpread(m *solver.Model, held []int32, from, rack int32) bool {
-	old := m.Brokers[from].Rack
-	return old == rack || m.InRack(held, rack) < m.InRack(held, old)
-}
-
-// mayTrade reports whether a partition can give up one held broker for another
-// broker without a duplicate or a worse spread over racks.
-func mayTrade(m *solver.Model, held []int32, from, to int32) bool {
-	return !slices.Contains(held, to) && keepsSpread(m, held, from, m.Brokers[to].Rack)
 }
 
 // solve returns the solved network, and a lower bound on the moves of every

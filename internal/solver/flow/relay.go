@@ -1,7 +1,5 @@
 package flow
 
-import "slices"
-
 // relay moves excess between brokers in bulk, along ways that are free at the
 // present prices.
 //
@@ -71,9 +69,9 @@ func (r *relay) spares(from, to int32) bool {
 		return false
 	}
 	if r.isBroker(from) {
-		return r.nodes[from].flow < r.bands[r.band[from]].high
+		return r.nodes[from].flow < r.limits[from].High
 	}
-	return r.nodes[to].flow > r.bands[r.band[to]].low
+	return r.nodes[to].flow > r.limits[to].Low
 }
 
 // cross sends a unit along a link, unless it is spoiled.
@@ -95,13 +93,9 @@ func (r *relay) cross(from int32, l link) bool {
 // repeats reports whether the path to the goal moves a partition twice. A probe
 // skips arcs, so such a path might break the spread over racks.
 func (r *relay) repeats() bool {
-	moved := make([]int32, 0, 8)
 	for v := r.goal; r.nodes[v].from != none; v = r.nodes[v].from {
-		if s := r.nodes[v].via; s != none {
-			if slices.Contains(moved, r.owner[s]) {
-				return true
-			}
-			moved = append(moved, r.owner[s])
+		if s := r.nodes[v].via; s != none && r.movedOnWay(r.owner[s], r.nodes[v].from) {
+			return true
 		}
 	}
 	return false

@@ -3,8 +3,6 @@ package flow
 import (
 	"math"
 	"slices"
-
-	"github.com/kmove/kmove/internal/solver"
 )
 
 // searcher is the state of Dijkstra's search for the cheapest way from a node
@@ -23,7 +21,7 @@ type searcher struct {
 	probing       bool      // brokers are not searched from, and only target is a goal
 	target        int32     // see probing
 	relays        int       // how many there have been
-	short         [][]int32 // by rack, the open brokers that had a deficit when the last began
+	short         [][]int32 // by group, the brokers that had a deficit when the last began
 	cursor        int32     // see nextCell
 	sweepAt       int       // the work at which a search turns to sweeping
 	depth         int64     // the distance being explored
@@ -33,9 +31,9 @@ type searcher struct {
 	far           []visit // other work at this depth, in order
 	done          int     // how much of far is done
 	later         []int32 // nodes labelled beyond depth
-	turn          []int   // by rack, the open broker to try first
-	offered       []offer // a cache by topic and rack
-	covered       []offer // by rack; see cover
+	turn          []int   // by group, the broker to try first
+	offered       []offer // a cache by topic and group
+	covered       []offer // by group; see cover
 	work          int     // arcs looked at so far
 }
 
@@ -51,7 +49,7 @@ type label struct {
 type visit struct{ node, stop int32 }
 
 // offer records the best terms on which a slot of a topic was offered to a whole
-// rack. A worse one can only matter to the brokers that that partition held.
+// group. A worse one can only matter to the brokers that that partition held.
 type offer struct {
 	round     uint32
 	partition int32
@@ -294,17 +292,17 @@ func (n *network) takeBack(b, v int32, base int64) {
 
 // followFlow looks at the arcs of v that are not in its ring.
 func (n *network) followFlow(v int32, base int64) {
-	u, limits := &n.nodes[v], n.bands[n.within]
+	u := &n.nodes[v]
 	switch {
 	case n.isCell(v):
 		n.reach(u.broker, base+n.marginal(u, u.flow+1)+n.nodes[u.broker].price, v, none)
 	case n.isBroker(v):
-		if sink := n.sink(n.within); u.flow < limits.high {
+		if sink := n.sink(n.within); u.flow < n.limits[v].High {
 			n.reach(sink, base+n.nodes[sink].price, v, none)
 		}
 	default:
 		for _, b := range n.members(n.within) {
-			if n.band[b] == n.within && n.nodes[b].flow > limits.low {
+			if n.band[b] == n.within && n.nodes[b].flow > n.limits[b].Low {
 				n.reach(b, base+n.nodes[b].price, v, none)
 			}
 		}
@@ -318,13 +316,16 @@ func (n *network) followFlow(v int32, base int64) {
 // it move two slots of one partition without breaking the spread over racks.
 func (n *network) moveSlot(s, v int32, base int64) {
 	p, from := n.owner[s], n.chosen.At[s]
-	held, topic := n.chosen.Of(p), int32(0)
+	held, topic, r := n.chosen.Of(p), int32(0), n.rule(p)
 	if n.cells != nil {
 		topic = n.Topic[p]
 	}
 	moves, _ := n.cost(p, from)
 	if n.probing && n.roam && moves == 0 {
 		return // the ways that grow rare are those that redirect a move or take it back
+	}
+	if r.tangled && n.movedOnWay(p, v) {
+		return // two trades that each keep such a rule may break it together
 	}
 	base -= moves * n.moveCost
 	try := func(b int32, terms int64) {
@@ -333,22 +334,20 @@ func (n *network) moveSlot(s, v int32, base int64) {
 			n.reach(to, terms+n.nodes[to].price, v, s)
 		}
 	}
+	limit := r.adding(held, from, from)
 	for i := n.offers.Start[p]; i < n.offers.Start[p+1]; i++ {
-		if b := n.offers.At[i]; b != from && mayTrade(n.Model, held, from, b) {
+		if b := n.offers.At[i]; b != from && r.adding(held, from, b) <= limit {
 			try(b, base+n.terms[i].moves()*n.moveCost)
 		}
 	}
-	if !n.roam {
-		return
-	}
-	terms, rack := base+n.moveCost, n.Brokers[from].Rack
-	sharing := n.InRack(held, rack)
-	for r, open := range n.open {
-		if len(open) == 0 || n.goal != none || int32(r) != rack && n.InRack(held, int32(r)) >= sharing {
+	terms := base + n.moveCost
+	for _, g := range n.roams(r) {
+		open := g.brokers
+		if n.goal != none || r.adding(held, from, open[0]) > limit {
 			continue
 		}
 		if n.probing {
-			for _, brokers := range [...][]int32{open, n.short[r]} {
+			for _, brokers := range [...][]int32{open, n.short[g.number]} {
 				some := min(len(brokers), probeRoams)
 				for i := range some {
 					try(brokers[(int(s)+n.relays+i*len(brokers)/some)%len(brokers)], terms)
@@ -356,44 +355,54 @@ func (n *network) moveSlot(s, v int32, base int64) {
 			}
 			continue
 		}
-		key := int(topic)*n.Racks + r
+		key := int(topic)*len(n.groups) + g.number
 		best := &n.offered[key%len(n.offered)]
 		if best.round == n.round && best.key == key && best.terms <= terms {
 			for _, b := range n.chosen.Of(best.partition) {
-				if n.Brokers[b].Rack == int32(r) && n.Brokers[b].Role == solver.Open {
+				if r.groupOf[b] == g {
 					try(b, terms)
 				}
 			}
 			continue
 		}
 		*best = offer{n.round, p, key, terms}
-		if n.cells != nil && n.covered[r].round == n.round && n.covered[r].terms <= terms && len(n.cells[topic].rows) < 2*len(open) {
+		if covered := n.covered[g.number]; n.cells != nil && covered.round == n.round && covered.terms <= terms && len(n.cells[topic].rows) < 2*len(open) {
 			// No broker stands to gain, so look only at the topic's few cells.
 			for _, row := range n.cells[topic].rows {
-				if b := row.key - 1; b != none && n.Brokers[b].Rack == int32(r) && n.Brokers[b].Role == solver.Open {
+				if b := row.key - 1; b != none && r.groupOf[b] == g {
 					try(b, terms)
 				}
 			}
 			continue
 		}
-		i := n.turn[r]
+		i := n.turn[g.number]
 		for left := len(open); left > 0 && n.goal == none; left-- {
 			try(open[i], terms)
 			if i++; i == len(open) {
 				i = 0
 			}
 		}
-		if n.turn[r] = i; n.cells != nil && len(n.reached) > len(n.Brokers) {
-			n.cover(r)
+		if n.turn[g.number] = i; n.cells != nil && len(n.reached) > len(n.Brokers) {
+			n.cover(g)
 		}
 	}
 }
 
-// cover records the terms that a slot must beat to improve the label of any open
-// broker of the rack, once they all have one.
-func (n *network) cover(rack int) {
+// movedOnWay reports whether the path to node v moves a slot of partition p.
+func (n *network) movedOnWay(p, v int32) bool {
+	for ; n.nodes[v].from != none; v = n.nodes[v].from {
+		if s := n.nodes[v].via; s != none && n.owner[s] == p {
+			return true
+		}
+	}
+	return false
+}
+
+// cover records the terms that a slot must beat to improve the label of any
+// broker of the group, once they all have one.
+func (n *network) cover(g *group) {
 	terms := int64(math.MinInt64)
-	for _, b := range n.open[rack] {
+	for _, b := range g.brokers {
 		if u := &n.nodes[b]; n.band[b] == n.within {
 			if u.round != n.round {
 				return
@@ -401,7 +410,7 @@ func (n *network) cover(rack int) {
 			terms = max(terms, u.dist-u.price)
 		}
 	}
-	n.covered[rack] = offer{round: n.round, terms: terms}
+	n.covered[g.number] = offer{round: n.round, terms: terms}
 }
 
 // augment sends a unit along the path that the search found.

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
 // skim does the easy part of the flow in a few sweeps: it moves slots that are
@@ -12,16 +14,22 @@ import (
 func (n *network) skim() {
 	short, left := n.shortBrokers()
 	inTopic := make([]int32, len(n.Brokers))
+	mostShare := make([]int32, len(n.shares.Rows))
+	for row, shares := range n.shares.Rows {
+		for _, share := range shares {
+			mostShare[row] = max(mostShare[row], share.High)
+		}
+	}
 	// Going by name would take everything from the first topics, whose sizes may
 	// be unlike the rest.
-	order := rand.New(rand.NewPCG(1, 1)).Perm(len(n.shares))
+	order := rand.New(rand.NewPCG(1, 1)).Perm(n.Topics())
 	// A sweep takes from brokers with more than share+above of the topic, and
 	// gives to those with less than share+below.
 	for _, sweep := range [...]struct{ above, below int32 }{{1, 0}, {0, 0}, {-1, -1}, {-1, 0}} {
 		for i := 0; i < len(order) && left > 0; i++ {
 			t := order[i]
-			above, below := n.shares[t]+sweep.above, n.shares[t]+sweep.below
-			if below == 0 || n.topics[t+1]-n.topics[t] <= above {
+			shares, most := n.shares.Of(int32(t)), mostShare[n.shares.RowOf[t]]
+			if most+sweep.below == 0 || n.topics[t+1]-n.topics[t] <= 1+sweep.above {
 				continue
 			}
 			slots := n.chosen.Span(n.topics[t], n.topics[t+1])
@@ -30,7 +38,7 @@ func (n *network) skim() {
 			}
 			for i, from := range slots {
 				s := n.slots[n.topics[t]] + int32(i)
-				if inTopic[from] > above && n.nodes[from].excess > 0 && n.owner[s] != none && n.handOver(s, short, inTopic, below) {
+				if inTopic[from] > shares[from].High+sweep.above && n.nodes[from].excess > 0 && n.owner[s] != none && n.handOver(s, short, inTopic, shares, sweep.below) {
 					left--
 				}
 			}
@@ -42,23 +50,27 @@ func (n *network) skim() {
 }
 
 // handOver moves slot s to the short broker with the least of its topic, if that
-// is below the given number and the move is free at the present prices.
-func (n *network) handOver(s int32, short [][]int32, inTopic []int32, below int32) bool {
+// is below its share plus the given number and the move is free at the present prices.
+func (n *network) handOver(s int32, short [][]int32, inTopic []int32, shares []solver.Share, below int32) bool {
 	p, from := n.owner[s], n.chosen.At[s]
 	held := n.chosen.Of(p)
 	moves, _ := n.cost(p, from)
 	price := moves + n.nodes[from].price - 1
 	to, excess := int32(none), int32(math.MinInt32)
-	for r, brokers := range short {
-		if len(brokers) == 0 || !keepsSpread(n.Model, held, from, int32(r)) {
+	r := n.rule(p)
+	limit := r.adding(held, from, from)
+	for _, g := range r.groups {
+		brokers := short[g.number]
+		if len(brokers) == 0 || r.adding(held, from, brokers[0]) > limit {
 			continue
 		}
 		for _, b := range brokers {
-			if inTopic[b] > below {
+			has := inTopic[b] - shares[b].High
+			if has > below {
 				continue
 			}
-			if v := &n.nodes[b]; (inTopic[b] < below || v.excess < excess) && v.price == price && !slices.Contains(held, b) {
-				to, below, excess = b, inTopic[b], v.excess
+			if v := &n.nodes[b]; (has < below || v.excess < excess) && v.price == price && !slices.Contains(held, b) {
+				to, below, excess = b, has, v.excess
 			}
 		}
 	}
@@ -70,19 +82,25 @@ func (n *network) handOver(s int32, short [][]int32, inTopic []int32, below int3
 	inTopic[to]++
 	n.nodes[from].excess--
 	if n.nodes[to].excess++; n.nodes[to].excess == 0 {
-		r := n.Brokers[to].Rack
-		short[r] = slices.DeleteFunc(short[r], func(b int32) bool { return b == to })
+		for i := range short {
+			short[i] = slices.DeleteFunc(short[i], func(b int32) bool { return b == to })
+		}
 	}
 	return true
 }
 
-// shortBrokers returns by rack the open brokers with a deficit, and the sum of those.
+// shortBrokers returns by group the brokers that slots may roam to and that have
+// a deficit, and the sum of those deficits.
 func (n *network) shortBrokers() (short [][]int32, left int32) {
-	short = make([][]int32, n.Racks)
-	for r, open := range n.open {
-		for _, b := range open {
-			if n.nodes[b].excess < 0 {
-				short[r], left = append(short[r], b), left-n.nodes[b].excess
+	short = make([][]int32, len(n.groups))
+	for _, b := range n.ranked {
+		if !n.roam || n.nodes[b].excess >= 0 || n.Brokers[b].Role != solver.Open {
+			continue
+		}
+		left -= n.nodes[b].excess
+		for _, r := range n.rules {
+			if g := r.groupOf[b]; g != nil {
+				short[g.number] = append(short[g.number], b)
 			}
 		}
 	}

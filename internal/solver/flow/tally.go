@@ -7,13 +7,13 @@ type tally struct {
 	*solver.Model
 	layout solver.Layout
 	starts []int32
-	share  []int32
+	shares solver.TopicShares
 	tables []table
 }
 
 func newTally(m *solver.Model, l solver.Layout) *tally {
 	starts := m.TopicStarts()
-	return &tally{m, l, starts, m.Shares(l), make([]table, m.Topics())}
+	return &tally{m, l, starts, m.TopicShares(l), make([]table, m.Topics())}
 }
 
 // of returns the counts for the topic of partition p.
@@ -31,9 +31,8 @@ func (y *tally) of(p int32) *table {
 
 // gain returns what moving an entry of p does for the spread of its topic.
 func (y *tally) gain(p, from, to int32) int64 {
-	counts, share := y.of(p), y.share[y.Topic[p]]
-	had, gets := counts.get(from), counts.get(to)+1
-	return 2*int64(had-gets) + solver.Beyond(had, share) - solver.Beyond(gets, share)
+	counts, shares := y.of(p), y.shares.Of(y.Topic[p])
+	return shares[from].TopicCost(counts.get(from)) - shares[to].TopicCost(counts.get(to)+1)
 }
 
 // move changes entry s of the layout, which belongs to p.

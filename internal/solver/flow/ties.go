@@ -74,10 +74,10 @@ func (n *network) missedGiving(trade trade) int {
 	inTopic := make([]int32, len(n.Brokers))
 	excess := func(l solver.Layout) []int {
 		sums := make([]int, len(n.Brokers))
-		for t, share := range n.shares {
-			brokers := l.Span(n.topics[t], n.topics[t+1])
+		for t := range int32(n.Topics()) {
+			brokers, shares := l.Span(n.topics[t], n.topics[t+1]), n.shares.Of(t)
 			for _, b := range brokers {
-				if inTopic[b]++; inTopic[b] > share {
+				if inTopic[b]++; inTopic[b] > shares[b].High {
 					sums[b]++
 				}
 			}
@@ -97,17 +97,21 @@ func (n *network) missedGiving(trade trade) int {
 // missedTaking returns the excess of topics for which the brokers that take
 // slots in the same rack still have room.
 func (n *network) missedTaking(trade trade) (missed int) {
-	takers, excess, taken := make([]int, n.Racks), make([]int, n.Racks), make([]int, n.Racks)
-	for b, takes := range trade.takes {
-		if takes {
-			takers[n.Brokers[b].Rack]++
+	excess, taken := make([]int, n.Racks), make([]int, n.Racks)
+	room := make([][]int, len(n.shares.Rows)) // by row and rack, the shares of the brokers that take
+	for row, shares := range n.shares.Rows {
+		room[row] = make([]int, n.Racks)
+		for b, takes := range trade.takes {
+			if takes {
+				room[row][n.Brokers[b].Rack] += int(shares[b].High)
+			}
 		}
 	}
 	inTopic := make([]int32, len(n.Brokers))
-	for t, share := range n.shares {
-		brokers := n.chosen.Span(n.topics[t], n.topics[t+1])
+	for t := range int32(n.Topics()) {
+		brokers, shares := n.chosen.Span(n.topics[t], n.topics[t+1]), n.shares.Of(t)
 		for _, b := range brokers {
-			if inTopic[b]++; inTopic[b] > share {
+			if inTopic[b]++; inTopic[b] > shares[b].High {
 				excess[n.Brokers[b].Rack]++
 			} else if trade.takes[b] {
 				taken[n.Brokers[b].Rack]++
@@ -115,7 +119,7 @@ func (n *network) missedTaking(trade trade) (missed int) {
 		}
 		for _, b := range brokers {
 			r := n.Brokers[b].Rack
-			missed += min(excess[r], takers[r]*int(share)-taken[r])
+			missed += min(excess[r], room[n.shares.RowOf[t]][r]-taken[r])
 			inTopic[b], excess[r], taken[r] = 0, 0, 0
 		}
 	}

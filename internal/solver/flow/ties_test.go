@@ -33,14 +33,6 @@ func grown(seed uint64, partitions, brokers int) (*network, int) {
 	return pr.solve()
 }
 
-func (n *network) moves() (sum int) {
-	for s, b := range n.chosen.At {
-		moves, _ := n.cost(n.owner[s], b)
-		sum += int(moves)
-	}
-	return sum
-}
-
 func TestGivingUpOnTiesCostsNothingOfHigherRank(t *testing.T) {
 	for seed := range uint64(10) {
 		for _, work := range []int{0, 100, 3000, 20_000, math.MaxInt32} {
@@ -64,4 +56,15 @@ func TestSparseTopicsMeetTheBound(t *testing.T) {
 			t.Errorf("seed %d: %v with %d moves, want %v with %d", seed, got, n.moves(), want, n.bound())
 		}
 	}
+}
+
+// moves returns what the present choices cost.
+func (n *network) moves() (sum int) {
+	for s, p := range n.owner {
+		if p != none {
+			moves, _ := n.cost(p, n.chosen.At[s])
+			sum += int(moves)
+		}
+	}
+	return sum
 }

@@ -17,7 +17,14 @@ const (
 // counts allow, with the fewest moves.
 func (n *network) spreadTopics() {
 	n.topicCost = topicOverMove
-	n.spread(math.MaxInt)
+	var levelled []int32
+	if n.strict {
+		levelled = slices.Clone(n.chosen.At)
+	}
+	if !n.spread(math.MaxInt) {
+		// Only a tangled rule can leave an excess without a way back.
+		copy(n.chosen.At, levelled)
+	}
 }
 
 // spread adds the cells and solves the flow, unless the work passes limit.
@@ -113,8 +120,7 @@ func (n *network) marginal(cell *node, k int32) int64 {
 	if n.grain > 1 {
 		rise -= rise % n.grain
 	}
-	share := n.shares[cell.topic]
-	return (int64(rise) + solver.Beyond(k, share) - solver.Beyond((cell.middle+1)/2, share)) * n.topicCost
+	return (int64(rise) + solver.Beyond(k, cell.share)) * n.topicCost
 }
 
 // bestFlow returns the nearest flow that suits the prices of a cell and its broker.
@@ -132,22 +138,49 @@ func (n *network) bestFlow(cell *node) int32 {
 // census describes one topic.
 type census struct {
 	topic  int32
-	count  []int32 // by broker
-	middle []int32 // by band
-	// brokers lists those that need a cell: they have some of the topic, or
-	// their even share is at least one.
+	shares []solver.Share // by broker
+	count  []int32        // by broker
+	bands  []bandCensus   // by band
+	// brokers lists those that need a cell: they have some of the topic, or their
+	// first slot of it is not free.
 	brokers []int32
+}
+
+// bandCensus describes what one band holds of a topic.
+type bandCensus struct {
+	total int32
+	// middle is the sum of the floor and the ceiling of what each broker has on
+	// average beyond the low end of its share.
+	middle int32
+	// crowded is set if the band holds more than its brokers' shares together.
+	crowded bool
+}
+
+// bandShares sums up the shares of the brokers of a band that may hold a topic.
+type bandShares struct{ brokers, low, high int32 }
+
+func (n *network) sumShares(shares []solver.Share) []bandShares {
+	sums := make([]bandShares, len(n.ranked))
+	for _, b := range n.ranked {
+		if sum := &sums[n.band[b]]; shares[b].High > 0 {
+			*sum = bandShares{sum.brokers + 1, sum.low + shares[b].Low, sum.high + shares[b].High}
+		}
+	}
+	return sums
 }
 
 // survey takes a census of each topic, shows it to visit if there is one, and
 // returns the highest cost, unweighted, by which any cell misses its share, and
 // the number of cells.
 func (n *network) survey(visit func(*census)) (worst int32, cells int) {
-	c := census{count: make([]int32, len(n.Brokers)), middle: make([]int32, len(n.Brokers))}
-	total := make([]int32, len(n.Brokers))
+	c := census{count: make([]int32, len(n.Brokers)), bands: make([]bandCensus, len(n.Brokers))}
+	sums := make([][]bandShares, len(n.shares.Rows))
+	for row, shares := range n.shares.Rows {
+		sums[row] = n.sumShares(shares)
+	}
 	var bands []int32
 	for t := range int32(len(n.topics) - 1) {
-		c.topic, c.brokers, bands = t, c.brokers[:0], bands[:0]
+		c.topic, c.shares, c.brokers, bands = t, n.shares.Of(t), c.brokers[:0], bands[:0]
 		for _, b := range n.chosen.Span(n.topics[t], n.topics[t+1]) {
 			band := n.band[b]
 			if band == none {
@@ -156,37 +189,54 @@ func (n *network) survey(visit func(*census)) (worst int32, cells int) {
 			if c.count[b]++; c.count[b] == 1 {
 				c.brokers = append(c.brokers, b)
 			}
-			if total[band]++; total[band] == 1 {
+			if c.bands[band].total++; c.bands[band].total == 1 {
 				bands = append(bands, band)
 			}
 		}
 		for _, band := range bands {
-			size := n.bands[band].end - band
-			c.middle[band] = total[band]/size + (total[band]+size-1)/size
-			if total[band] >= size {
-				for _, b := range n.members(band) {
-					if c.count[b] == 0 {
-						c.brokers = append(c.brokers, b)
-					}
-				}
-			}
-			total[band] = 0
+			c.addBand(&c.bands[band], sums[n.shares.RowOf[t]][band], n.members(band))
 		}
 		if cells += len(c.brokers); visit != nil {
 			visit(&c)
 		}
 		for _, b := range c.brokers {
-			off := 2*c.count[b] - c.middle[n.band[b]]
+			band, share := c.bands[n.band[b]], c.shares[b]
+			off := 2*(c.count[b]-share.Low) - band.middle
+			if band.crowded && c.count[b] < share.High || !band.crowded && c.count[b] > share.High {
+				worst = max(worst, 1)
+			}
 			worst, c.count[b] = max(worst, off-1, -off-1), 0
+		}
+		for _, band := range bands {
+			c.bands[band].total = 0
 		}
 	}
 	return worst, cells
 }
 
+// addBand completes the census of a band whose total is known.
+func (c *census) addBand(band *bandCensus, sum bandShares, members []int32) {
+	mean := float64(band.total-sum.low) / float64(max(1, sum.brokers))
+	band.middle, band.crowded = int32(math.Floor(mean)+math.Ceil(mean)), band.total > sum.high
+	if band.middle == 1 && sum.low == 0 {
+		return
+	}
+	for _, b := range members {
+		if share := c.shares[b]; c.count[b] == 0 && share.High > 0 && (band.crowded || band.middle+2*share.Low != 1) {
+			c.brokers = append(c.brokers, b)
+		}
+	}
+}
+
 func (n *network) addCells(c *census) {
 	n.cells[c.topic] = newTable(len(c.brokers))
 	for _, b := range c.brokers {
-		n.addCell(c.topic, b, c.count[b], c.middle[n.band[b]])
+		band, share := c.bands[n.band[b]], c.shares[b]
+		v := n.addCell(c.topic, b, c.count[b], band.middle+2*share.Low)
+		if band.crowded {
+			// Some slots must be an excess, so the cell starts at the price of one.
+			n.nodes[v].price += solver.Beyond(1, 0) * n.topicCost
+		}
 	}
 	for s := n.slots[n.topics[c.topic]]; s < n.slots[n.topics[c.topic+1]]; s++ {
 		if n.owner[s] != none {
@@ -197,7 +247,10 @@ func (n *network) addCells(c *census) {
 
 func (n *network) addCell(topic, b, flow, middle int32) int32 {
 	v := int32(len(n.nodes))
-	cell := node{price: n.nodes[b].price, flow: flow, head: none, topic: topic, broker: b, sibling: v, middle: middle}
+	cell := node{
+		price: n.nodes[b].price, flow: flow, head: none,
+		topic: topic, broker: b, sibling: v, middle: middle, share: n.shares.Of(topic)[b].High,
+	}
 	if head := n.nodes[b].head; head == none {
 		n.nodes[b].head = v
 	} else {

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
@@ -15,6 +16,8 @@ type step struct {
 
 type trimmer struct {
 	*tally
+	book   rulebook
+	costs  countCosts
 	aims   Aims
 	left   solver.Spending
 	steps  []step
@@ -32,7 +35,7 @@ const (
 // Trim returns to if the budget pays for every entry in which it differs from
 // from. Otherwise it returns a layout with the most useful of those changes, and
 // the number left out: first those that empty leaving brokers, then those that
-// spread racks, then those that gain the most for their charge. The two layouts
+// mend a rule, then those that spread racks, then those that gain the most for their charge. The two layouts
 // must be arranged alike, and charge prices the change of p's entry i.
 func Trim(m *solver.Model, from, to solver.Layout, aims Aims, budget solver.Spending, charge func(p, i int32) solver.Spending) (solver.Layout, int) {
 	if budget == (solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: solver.NoLimit}) {
@@ -51,12 +54,11 @@ func Trim(m *solver.Model, from, to solver.Layout, aims Aims, budget solver.Spen
 		return to, 0
 	}
 	t.tally, t.counts, t.stored = newTally(m, from.Clone()), m.Counts(from), m.Stored(from)
+	t.book, t.costs = newRulebook(m), newCountCosts(m, m.Counts(to))
 	perByte := budget.Bytes < 0
 	t.takeBest(perByte, func(s *step) bool { return m.Brokers[s.from].Role == solver.Leaving })
-	t.takeBest(perByte, func(s *step) bool {
-		held := t.layout.Of(s.partition)
-		return m.InRack(held, m.Brokers[s.from].Rack) > m.InRack(held, m.Brokers[s.to].Rack)+1
-	})
+	t.takeBest(perByte, func(s *step) bool { return t.strain(s) <= -noLeader })
+	t.takeBest(perByte, func(s *step) bool { return t.strain(s) < 0 })
 	t.takeBest(perByte, func(s *step) bool { return t.worth(s) > 0 })
 	t.takeChains()
 	return t.layout, len(slices.DeleteFunc(t.steps, func(s step) bool { return s.done }))
@@ -65,13 +67,23 @@ func Trim(m *solver.Model, from, to solver.Layout, aims Aims, budget solver.Spen
 // worth returns what a step gains in the first aim.
 func (t *trimmer) worth(s *step) int64 {
 	if t.aims.Count {
-		return int64(t.counts[s.from] - t.counts[s.to] - 1)
+		return t.costs.of(s.from, t.counts[s.from]) - t.costs.of(s.to, t.counts[s.to]+1)
 	}
 	return t.gain(s.partition, s.from, s.to)
 }
 
+// strain returns what a step adds to the strain of its partition. The change in
+// racks is left out if there is one in the rules.
+func (t *trimmer) strain(s *step) strain {
+	r, held := t.book.ruleOf(s.partition), t.layout.Of(s.partition)
+	before, after := r.adding(held, s.from, s.from), r.adding(held, s.from, s.to)
+	return cmp.Or(after.ofRules()-before.ofRules(), after-before)
+}
+
+// affords reports whether a step is still to take, can be paid for, fits, and
+// breaks no rule by being taken without the other steps of its partition.
 func (t *trimmer) affords(s *step) bool {
-	return !s.done && !t.left.Minus(s.charge).Overdrawn() &&
+	return !s.done && t.strain(s) < noLeader && !t.left.Minus(s.charge).Overdrawn() &&
 		(s.charge.Moves == 0 || fits(&t.Brokers[s.to], t.stored[s.to], t.Size[s.partition]))
 }
 
