@@ -48,7 +48,7 @@ func Demote(c plan.Cluster, opts DemoteOptions) (plan.Plan, error) {
 			m.Brokers[b].Role = solver.Leaving
 		}
 	}
-	for i, b := range flow.Leaders(&m.Model, m.first, flow.Aims{Count: true, Topics: true}, solver.NoLimit).Picked {
+	for i, b := range flow.Leaders(&m.Model, m.costless, flow.Aims{Count: true, Topics: true}, solver.NoLimit).Picked {
 		if m.Fixed[i] {
 			continue
 		}

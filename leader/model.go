@@ -76,6 +76,8 @@ func (m *model) add(id int32, offline bool) int32 {
 
 func (m *model) partition(p int32) *plan.Partition { return &m.cluster.Partitions[m.order[p]] }
 
+func (m *model) costless(p, b int32) bool { return b == m.first[p] }
+
 // heldBy returns the id of a cordoned broker that holds p, or -1.
 func (m *model) heldBy(p *plan.Partition) int32 {
 	for _, id := range m.cordoned {

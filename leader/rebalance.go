@@ -56,7 +56,7 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 		budget = int64(limit.Value)
 	}
 	aims := flow.Aims{Count: aim.Has(plan.ByCount), Topics: aim.Has(plan.ByTopics)}
-	r := flow.Leaders(&m.Model, m.first, aims, budget)
+	r := flow.Leaders(&m.Model, m.costless, aims, budget)
 	var misses []plan.Shortfall
 	if aim.Has(plan.ByTraffic) {
 		if misses, err = m.balanceTraffic(&r, aims, cmp.Or(opts.Tolerance, plan.DefaultTolerance), budget); err != nil {

@@ -16,6 +16,11 @@ func (m *model) generate(opts Options) (Plan, error) {
 			return Plan{}, err
 		}
 	}
+	leaderAims := flow.Aims{Count: true}
+	if opts.Balance == 0 && len(opts.Topics.Include) > 0 && slices.Contains(m.inScope, false) {
+		// Whoever names topics wants those spread, whatever the others look like.
+		m, opts.Balance, leaderAims.Topics = m.scoped(), ByCount|ByTopics, true
+	}
 	var p Plan
 	layout, why, err := m.balance(&p, opts)
 	if err != nil {
@@ -28,9 +33,18 @@ func (m *model) generate(opts Options) (Plan, error) {
 			return Plan{}, err
 		}
 	}
-	m.evenLeaders(&p, layout, m.Fixed, opts.Budget.LeaderChanges)
+	m.pickLeaders(&p, layout, m.Fixed, opts.Budget.LeaderChanges, leaderAims)
 	p.Shortfalls = append(p.Shortfalls, m.unmoved(m.misplaced)...)
 	return m.finish(p, layout, why), nil
+}
+
+// scoped returns the model of the topics in scope alone.
+func (m *model) scoped() *model {
+	only := *m
+	var partitions []int32
+	only.Model, partitions = m.Only(m.inScope, m.Home.Of)
+	only.order, only.inScope = solver.Pick(m.order, partitions), slices.Repeat([]bool{true}, only.Topics())
+	return &only
 }
 
 func (o Options) validate() error {
@@ -92,36 +106,6 @@ func (m *model) newFirsts(l solver.Layout) (n int64) {
 	return n
 }
 
-// evenLeaders reorders l so that first replicas are even, leaving alone the
-// partitions that are fixed or on a cordoned broker. Changes that l makes
-// already count against limit.
-func (m *model) evenLeaders(p *Plan, l solver.Layout, fixed []bool, limit Optional[int]) {
-	leaders := m.Model
-	leaders.Fixed, leaders.Home = fixed, solver.NewLayout(l.Len(), len(l.At))
-	was := make([]int32, l.Len())
-	for part := range int32(l.Len()) {
-		home, partition := m.Home.Of(part), m.partition(part)
-		for i, b := range l.Of(part) {
-			if i == 0 || (m.healthy(partition, b) || !slices.Contains(home, b)) && !m.stranded(l, part) {
-				leaders.Home.At = append(leaders.Home.At, b)
-			}
-		}
-		leaders.Home.End()
-		was[part] = home[0]
-	}
-	budget := Budget{LeaderChanges: limit}.spending().Leaders
-	if limit.Known {
-		budget = max(0, budget-m.newFirsts(l))
-	}
-	r := flow.Leaders(&leaders, was, flow.Aims{Count: true}, budget)
-	for part, b := range r.Picked {
-		solver.Promote(l.Of(int32(part)), b)
-	}
-	if r.Left > 0 {
-		p.Shortfalls = append(p.Shortfalls, overBudget(r.Left, "leader change"))
-	}
-}
-
 // reasons returns a function that says why a partition changes in l.
 func (m *model) reasons(l solver.Layout, aim Aim) func(p int32) Reason {
 	before, after := m.Counts(m.Home), m.Counts(l)
@@ -138,6 +122,9 @@ func (m *model) reasons(l solver.Layout, aim Aim) func(p int32) Reason {
 			case why == ReasonLeader:
 				why = ReasonTopics
 			}
+		}
+		if !m.Obeys(p, home) && m.Obeys(p, now) {
+			return ReasonRule
 		}
 		if why != ReasonLeader && m.Crowding(now) < m.Crowding(home) {
 			return ReasonRack

@@ -95,7 +95,7 @@ func TestPlannerOutcomes(t *testing.T) {
 			"broker 1,2; t-0..1 1", adding(plan.ReplicaOptions{Partitions: map[plan.PartitionID]int{{Topic: "t", Partition: 1}: 2}}), "t-1 [1 2] factor",
 		},
 		"topics out of scope count as load": {
-			"broker 1..3; log-a-0 1; u-0 1; u-1 2", generating(plan.Options{Topics: only("log-*")}), "log-a-0 [3] count",
+			"broker 1..3; log-a-0 1; u-0 1; u-1 2", generating(plan.Options{Topics: only("log-*"), Balance: plan.ByCount}), "log-a-0 [3] count",
 		},
 		"topics out of scope explain unevenness": {
 			"broker 1,2; t-0 2; u-0..3 1", generating(plan.Options{Topics: plan.Scope{Exclude: []string{"u"}}}), "short: scope",

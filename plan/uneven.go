@@ -1,78 +1,90 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
+	"github.com/kmove/kmove/internal/solver/flow"
 )
 
-// unevenCounts explains why brokers differ by more than one replica in l, which
+// unevenCounts explains why brokers miss their share of the replicas in l, which
 // is as even as can be.
 func (m *model) unevenCounts(l solver.Layout) []Shortfall {
+	if len(flow.Explain(&m.Model, l)) == 0 {
+		return nil
+	}
 	counts := m.Counts(l)
-	var brokers []int32
-	for b := range m.Brokers {
-		if m.Brokers[b].Role.Balanced() {
-			brokers = append(brokers, int32(b))
-		}
-	}
-	least, most := extremes(counts, brokers)
-	if most-least <= 1 {
-		return nil
-	}
+	shares := m.CountShares(counts)
+	fixed, causes := m.fixedCounts()
 	var out []Shortfall
-	fixed, cause := m.fixedCounts()
-	brokers = slices.DeleteFunc(brokers, func(b int32) bool {
-		id := m.brokers[b].ID
-		s := Shortfall{Cause: CauseScope, Broker: Known(id)}
-		switch {
-		case counts[b] > least+1 && fixed[b] == counts[b]:
-			s.Cause = cause[b]
-			s.Detail = fmt.Sprintf("broker %d keeps %d replicas where others have %d, since each is out of scope, in mid-move, without a leader or on a cordoned broker", id, counts[b], least)
-		case counts[b] < most-1 && m.Brokers[b].Role == solver.Closed:
-			s.Cause = CauseBarred
-			s.Detail = fmt.Sprintf("broker %d has %s where others have %d, since it is barred or cordoned", id, plural(int(counts[b]), "replica"), most)
-		default:
-			return false
-		}
-		out = append(out, s)
-		return true
-	})
-	return append(out, m.unevenRacks(counts, brokers)...)
-}
-
-// unevenRacks names the racks in which all the given brokers hold more than some
-// broker elsewhere, which only the spread over racks keeps them from handing on.
-func (m *model) unevenRacks(counts, brokers []int32) []Shortfall {
-	least, most := extremes(counts, brokers)
-	if len(brokers) == 0 || most-least <= 1 {
-		return nil
+	// The brokers that explain themselves are set aside, and the rest compared anew.
+	rest := m.Model
+	rest.Brokers = slices.Clone(m.Brokers)
+	setAside := func(b int32, cause Cause, why string) {
+		out = append(out, Shortfall{Cause: cause, Broker: Known(m.brokers[b].ID), Detail: m.offShare(b, counts, shares) + ", since " + why})
+		rest.Brokers[b].Role = solver.Frozen
 	}
-	byRack := make([][]int32, m.Racks)
-	for _, b := range brokers {
-		byRack[m.Brokers[b].Rack] = append(byRack[m.Brokers[b].Rack], b)
-	}
-	var out []Shortfall
-	for r, members := range byRack {
-		if low, high := extremes(counts, members); high > least+1 && low > least {
-			out = append(out, Shortfall{Cause: CauseRack, Rack: m.racks[r], Detail: fmt.Sprintf(
-				"rack %q has only %s, and spreading partitions over racks puts up to %d replicas on each where others have %d; add brokers to it",
-				m.racks[r], plural(len(members), "broker"), high, least)})
+	const barred = "it is barred or cordoned"
+	for b, broker := range m.Brokers {
+		if broker.Role.Balanced() && counts[b] > shares[b].High && fixed[b] == counts[b] {
+			setAside(int32(b), causes[b], "each is out of scope, pinned, in mid-move, degraded or on a cordoned broker")
+		} else if broker.Role == solver.Closed && counts[b] < shares[b].Low {
+			setAside(int32(b), CauseBarred, barred)
 		}
 	}
-	if out == nil {
-		out = append(out, Shortfall{Cause: CauseScope, Detail: fmt.Sprintf(
-			"brokers keep from %d to %d replicas, since too few partitions may move; widen the scope, or lift any cordon", least, most)})
+	surpluses := flow.Explain(&rest, l)
+	for {
+		i := slices.IndexFunc(surpluses, func(s flow.Surplus) bool { return m.Brokers[s.Short].Role == solver.Closed })
+		if i < 0 {
+			break
+		}
+		setAside(surpluses[i].Short, CauseBarred, barred)
+		surpluses = flow.Explain(&rest, l)
+	}
+	for _, surplus := range surpluses {
+		s := m.surplusShortfall(surplus, counts, shares, causes)
+		// One line speaks for all the brokers that have the same cause.
+		if !slices.ContainsFunc(out, func(o Shortfall) bool { return o.Cause == s.Cause && o.Rack == s.Rack && o.Topic == s.Topic }) {
+			out = append(out, s)
+		}
 	}
 	return out
 }
 
-func extremes(counts, brokers []int32) (least, most int32) {
-	least = math.MaxInt32
-	for _, b := range brokers {
-		least, most = min(least, counts[b]), max(most, counts[b])
+// offShare says how many replicas broker b has, and how many it should have.
+func (m *model) offShare(b int32, counts []int32, shares []solver.Share) string {
+	share := fmt.Sprint(shares[b].Low)
+	if shares[b].High > shares[b].Low {
+		share += fmt.Sprint(" or ", shares[b].High)
 	}
-	return least, most
+	return fmt.Sprintf("broker %d ends with %s where its share is %s", m.brokers[b].ID, plural(int(counts[b]), "replica"), share)
+}
+
+// surplusShortfall puts a surplus into words. causes says by broker why its fixed
+// partitions are fixed.
+func (m *model) surplusShortfall(s flow.Surplus, counts []int32, shares []solver.Share, causes []Cause) Shortfall {
+	short := m.brokers[s.Short].ID
+	switch s.Obstacle {
+	case flow.Fixed:
+		return Shortfall{Cause: cmp.Or(causes[s.Broker], CauseScope), Detail: fmt.Sprintf(
+			"%s, since too few partitions may move to broker %d; widen the scope, or lift any pin or cordon", m.offShare(s.Broker, counts, shares), short)}
+	case flow.Rules:
+		topic := m.partition(s.Partition).Topic
+		return Shortfall{Cause: CauseRule, Topic: topic, Detail: fmt.Sprintf(
+			"%s, since the rules keep topics such as %q from moving to broker %d; allow them more brokers, or give the brokers weights",
+			m.offShare(s.Broker, counts, shares), topic, short)}
+	case flow.Racks:
+		rack, members := m.Brokers[s.Broker].Rack, 0
+		for _, b := range m.Brokers {
+			if b.Rack == rack && b.Role.Balanced() {
+				members++
+			}
+		}
+		return Shortfall{Cause: CauseRack, Rack: m.racks[rack], Detail: fmt.Sprintf(
+			"rack %q has only %s, so with partitions spread over racks %s; add brokers to it", m.racks[rack], plural(members, "broker"), m.offShare(s.Broker, counts, shares))}
+	}
+	return Shortfall{Cause: CauseBrokers, Broker: Known(short), Detail: fmt.Sprintf(
+		"%s, since a broker holds only one replica of a partition; lower its weight, or add brokers", m.offShare(s.Short, counts, shares))}
 }

@@ -1,5 +1,7 @@
 package solver
 
+import "slices"
+
 // PolicyNumber returns the place of a topic's policy in Policies, or 0 if there
 // are no rules.
 func (m *Model) PolicyNumber(topic int32) int32 {
@@ -26,6 +28,28 @@ func (m *Model) MayHold(p, b int32) bool {
 // MayLead reports whether the rules let broker b be the first replica of partition p.
 func (m *Model) MayLead(p, b int32) bool {
 	return !m.Brokers[b].Demoted && (m.PolicyOf == nil || m.Policies[m.PolicyOf[m.Topic[p]]].Leads(b))
+}
+
+// Obeys reports whether partition p meets its policy with the given replica list.
+func (m *Model) Obeys(p int32, replicas []int32) bool {
+	if len(replicas) == 0 || !m.MayLead(p, replicas[0]) {
+		return false
+	}
+	if m.PolicyOf == nil {
+		return true
+	}
+	policy := &m.Policies[m.PolicyOf[m.Topic[p]]]
+	for site, want := range policy.SiteReplicas {
+		for _, b := range replicas {
+			if policy.SiteOf(b) == int32(site) {
+				want--
+			}
+		}
+		if want != 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(replicas, func(b int32) bool { return !policy.Holds(b) })
 }
 
 // Holds reports whether the policy lets broker b hold a replica.
