@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 )
 
 // The classes of error, for [errors.Is], beside those of package plan. Kafka's
@@ -23,8 +24,8 @@ var (
 	ErrNoRun = errors.New("no run")
 	// ErrBusy is a journal that another runner holds, or a runner or journal
 	// with an unfinished run of another plan.
-	ErrBusy = errors.New("busy")
+	ErrBusy = journal.ErrBusy
 	// ErrBadJournal is a journal that is corrupt, is not one, or was written by
 	// a newer release. It is left untouched.
-	ErrBadJournal = errors.New("unusable journal")
+	ErrBadJournal = journal.ErrBad
 )

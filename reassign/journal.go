@@ -20,6 +20,14 @@ type Journal interface {
 // JournalWriter writes to a locked [Journal]. Each write is all or nothing, and
 // durable once it returns. After a failed write the writer is only closed. A
 // writer that has lost the lock must fail every write.
+//
+// If the lock can pass to another process while its holder is alive, give the
+// writer the method
+//
+//	LeaseLeft() time.Duration
+//
+// It returns how long no other process can have the lock, on a monotonic clock.
+// A runner changes nothing in the cluster while that is zero or less.
 type JournalWriter interface {
 	// Append adds an entry.
 	Append(ctx context.Context, entry []byte) error

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
-	"github.com/kmove/kmove/internal/filelock"
+	"github.com/gofrs/flock"
 )
 
 // ErrUnavailable reports that this machine lacks a program needed to run Kafka.
@@ -148,21 +148,20 @@ func (in *Installation) fetch(ctx context.Context, notify func(string)) error {
 // takeLock locks path until the result is closed, calling waiting if it has to wait.
 func takeLock(ctx context.Context, path string, waiting func()) (io.Closer, error) {
 	// Reading is enough to lock, and works on a file that another user made.
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		f, err = os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o644)
+	flag := os.O_RDONLY
+	if !exists(path) {
+		flag |= os.O_CREATE
+	}
+	lock := flock.New(path, flock.SetFlag(flag), flock.SetPermissions(0o644))
+	ok, err := lock.TryLock()
+	if !ok && err == nil {
+		waiting()
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err = filelock.TryLock(f); errors.Is(err, filelock.ErrHeld) {
-		waiting()
-		err = filelock.Lock(ctx, f)
-	}
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
+	return lock, nil
 }
 
 func exists(path string) bool {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/reassign"
 )
 
@@ -87,6 +88,9 @@ func (j *Journal) Freeze() {
 func (j *Journal) Vanish() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.holder != nil {
+		j.holder.lost = fmt.Errorf("%w: it was deleted during the run", journal.ErrGone)
+	}
 	j.entries, j.holder = nil, nil
 }
 
@@ -94,7 +98,7 @@ type journalWriter struct {
 	j *Journal
 	// expires is when the lease ends. It is zero while the lease is being renewed.
 	expires time.Time
-	// lost is what its writes return after another has taken over.
+	// lost is what its writes return after a takeover, or after the journal has vanished.
 	lost error
 }
 

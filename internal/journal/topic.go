@@ -1,14 +1,12 @@
-package reassign
+package journal
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,34 +15,25 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// TopicJournal returns the journal in a Kafka topic, for services that have no
-// disk. The topic may be in the cluster that is being changed. The journal makes
-// its own clients from opts, which should say only how to connect: seed
-// brokers, TLS and SASL.
-//
-// The first Lock creates the topic, with one partition and up to three
-// replicas. One that you create yourself must have one partition and let
-// nothing expire; cleanup.policy=compact does that. A topic that holds anything
-// else, or comes from a newer release, fails with [ErrBadJournal] and stays as it is.
-//
-// The holder of the lock writes a heartbeat every two seconds. Lock fails with
-// [ErrBusy] when it sees one, and takes over after ten seconds without, or at
-// once if the holder closed its writer. Taking over fences the holder's
-// transactional producer, so a holder that was only stalled can write no more.
-//
-// It needs the ACLs Read, Write and DescribeConfigs on the topic, Create to
-// create it, and Write on the transactional id "kmove-" + topic. With Delete on
-// the topic, a new run removes the last at once; without, compaction keeps the
-// remains of old runs to about the size of the largest.
-func TopicJournal(topic string, opts ...kgo.Opt) Journal {
-	return &topicJournal{topic: topic, opts: slices.Clone(opts), lease: 10 * time.Second}
-}
-
-type topicJournal struct {
+// Topic is the [Store] in a Kafka topic. See reassign.TopicJournal.
+type Topic struct {
 	topic string
 	opts  []kgo.Opt
-	lease time.Duration
+	// Lease is how long the holder must be silent before another takes the lock.
+	// All processes must agree on it, so only tests change it.
+	Lease time.Duration
 }
+
+var _ Store = (*Topic)(nil)
+
+// NewTopic returns the store in a topic. opts say how to connect.
+func NewTopic(topic string, opts ...kgo.Opt) *Topic {
+	return &Topic{topic: topic, opts: slices.Clone(opts), Lease: 10 * time.Second}
+}
+
+// Topics names the topics that the journal needs. Lock creates those that are
+// missing, wherever Kafka places them, so a drain planned earlier does not list them.
+func (j *Topic) Topics() []string { return []string{j.topic, "__transaction_state"} }
 
 const (
 	// topicPatience is how long the journal waits for its partition to have a leader.
@@ -52,10 +41,10 @@ const (
 	topicPoll     = 100 * time.Millisecond
 )
 
-func (j *topicJournal) transactionalID() string { return "kmove-" + j.topic }
+func (j *Topic) transactionalID() string { return "kmove-" + j.topic }
 
-// client makes a client from the caller's options, and over those ours.
-func (j *topicJournal) client(ours ...kgo.Opt) (*kgo.Client, error) {
+// client makes a client from the caller's options. Ours override them.
+func (j *Topic) client(ours ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(j.opts, []kgo.Opt{
 		kgo.MetadataMinAge(topicPoll),
 		kgo.DefaultProduceTopic(j.topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
@@ -65,28 +54,29 @@ func (j *topicJournal) client(ours ...kgo.Opt) (*kgo.Client, error) {
 }
 
 // explain names the journal in an error, and gives it its class.
-func (j *topicJournal) explain(err error) error {
+func (j *Topic) explain(err error) error {
 	is := func(codes ...error) bool {
 		return slices.ContainsFunc(codes, func(code error) bool { return errors.Is(err, code) })
 	}
 	switch {
 	case err == nil:
 		return nil
-	case is(ErrDenied):
+	case is(admin.ErrDenied):
 	case kafka.LoginFailure(err) != nil:
 		err = kafka.LoginFailure(err)
 	case is(kerr.TopicAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed):
 		err = fmt.Errorf("%w: grant this principal the ACLs Create, Read and Write on the topic, and Write on the transactional id %q (%w)",
-			ErrDenied, j.transactionalID(), err)
+			admin.ErrDenied, j.transactionalID(), err)
 	case is(kerr.ProducerFenced, kerr.InvalidProducerEpoch):
 		err = fmt.Errorf("%w: this runner has lost the lock, as happens when another takes over (%w)", ErrBusy, err)
 	}
 	return fmt.Errorf("journal in topic %q: %w", j.topic, err)
 }
 
-func (j *topicJournal) Read(ctx context.Context) ([][]byte, error) {
+// Read implements [Store].
+func (j *Topic) Read(ctx context.Context) ([][]byte, error) {
 	var log topicLog
-	err := j.visit(func(v topicVisit) error {
+	err := j.withSession(func(v topicSession) error {
 		if exists, err := v.exists(ctx); err != nil || !exists {
 			return err
 		}
@@ -98,29 +88,29 @@ func (j *topicJournal) Read(ctx context.Context) ([][]byte, error) {
 	return log.entries, nil
 }
 
-// topicVisit is a journal together with a plain client.
-type topicVisit struct {
-	*topicJournal
+// topicSession is a journal with a client that is not transactional, for one call.
+type topicSession struct {
+	*Topic
 	plain *kgo.Client
 	d     *kafka.Driver
 }
 
-func (j *topicJournal) visit(do func(topicVisit) error) error {
+func (j *Topic) withSession(do func(topicSession) error) error {
 	if j.topic == "" {
-		return fmt.Errorf("%w: the name of its topic is empty", ErrBadJournal)
+		return fmt.Errorf("%w: the name of its topic is empty", ErrBad)
 	}
 	plain, err := j.client(kgo.DisableIdempotentWrite()) // which takes an ACL of its own before Kafka 2.8
 	if err != nil {
 		return j.explain(err)
 	}
 	defer plain.Close()
-	return j.explain(do(topicVisit{j, plain, kafka.New(plain)}))
+	return j.explain(do(topicSession{j, plain, kafka.New(plain)}))
 }
 
-func (j *topicJournal) partition() []plan.PartitionID { return []plan.PartitionID{{Topic: j.topic}} }
+func (j *Topic) partition() []plan.PartitionID { return []plan.PartitionID{{Topic: j.topic}} }
 
 // exists reports whether there is such a topic, and refuses one of the wrong shape.
-func (v topicVisit) exists(ctx context.Context) (bool, error) {
+func (v topicSession) exists(ctx context.Context) (bool, error) {
 	for began := time.Now(); ; {
 		view, err := v.d.Topics(ctx, v.partition())
 		if err != nil {
@@ -128,7 +118,7 @@ func (v topicVisit) exists(ctx context.Context) (bool, error) {
 		}
 		switch p := view.Partitions[0]; {
 		case p.TopicSize > 1:
-			return false, fmt.Errorf("%w: the topic has %d partitions and a journal has one; name a topic that is used for nothing else", ErrBadJournal, p.TopicSize)
+			return false, fmt.Errorf("%w: the topic has %d partitions and a journal has one; name a topic that is used for nothing else", ErrBad, p.TopicSize)
 		case !errors.Is(p.Err, kerr.UnknownTopicOrPartition):
 			return p.Err == nil, p.Err
 		}
@@ -141,7 +131,7 @@ func (v topicVisit) exists(ctx context.Context) (bool, error) {
 			return false, ctx.Err()
 		}
 		if time.Since(began) > topicPatience {
-			return false, fmt.Errorf("it is %w: the brokers disagree on whether the topic exists", ErrUnreachable)
+			return false, fmt.Errorf("it is %w: the brokers disagree on whether the topic exists", admin.ErrUnreachable)
 		}
 		if err := v.d.Sleep(ctx, topicPoll); err != nil {
 			return false, err
@@ -149,53 +139,18 @@ func (v topicVisit) exists(ctx context.Context) (bool, error) {
 	}
 }
 
-// create makes the topic, which another runner may be doing too.
-func (v topicVisit) create(ctx context.Context) error {
-	view, err := v.d.Topics(ctx, nil)
-	if err != nil {
-		return err
-	}
-	replicas, hour := min(len(view.Live), 3), strconv.FormatInt(time.Hour.Milliseconds(), 10)
-	_, err = kadm.NewClient(v.plain).CreateTopic(ctx, 1, int16(replicas), map[string]*string{
-		"cleanup.policy":                 new("compact,delete"), // Kafka deletes records on request only under "delete"
-		"retention.ms":                   new("-1"),
-		"retention.bytes":                new("-1"),
-		"segment.ms":                     &hour,
-		"min.compaction.lag.ms":          &hour, // no reader takes this long
-		"max.message.bytes":              new(strconv.Itoa(4 * topicChunkSize)),
-		"min.insync.replicas":            new(strconv.Itoa(max(replicas-1, 1))),
-		"unclean.leader.election.enable": new("false"),
-	}, v.topic)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return fmt.Errorf("creating it: %w", err)
-	}
-	return nil
-}
-
-// checkRetention refuses a topic from which records would expire.
-func (v topicVisit) checkRetention(ctx context.Context) error {
-	var c plan.Cluster
-	if err := readTopics(ctx, v.d, &c, []string{v.topic}); err != nil {
-		return err
-	}
-	if t := c.Topics[v.topic]; t.Cleanup != plan.CleanupCompact && t.Retention != (plan.Retention{}) {
-		return fmt.Errorf("%w: the topic's records expire; set its cleanup.policy to compact, or name a topic that does not exist yet", ErrBadJournal)
-	}
-	return nil
-}
-
 // topicOffsetsFunc is a driver's Offsets or StableOffsets.
 type topicOffsetsFunc func(context.Context, []plan.PartitionID) []admin.Offsets
 
 // offsets reads the partition's offsets, waiting out a change of leader.
-func (j *topicJournal) offsets(ctx context.Context, d *kafka.Driver, read topicOffsetsFunc) (admin.Offsets, error) {
+func (j *Topic) offsets(ctx context.Context, d *kafka.Driver, read topicOffsetsFunc) (admin.Offsets, error) {
 	for began := time.Now(); ; {
 		o := read(ctx, j.partition())[0]
 		if o.Err == nil || admin.Refused(o.Err) {
 			return o, o.Err
 		}
 		if time.Since(began) > topicPatience {
-			return o, fmt.Errorf("its partition is %w; bring back a broker that holds it (%w)", ErrUnreachable, o.Err)
+			return o, fmt.Errorf("its partition is %w; bring back a broker that holds it (%w)", admin.ErrUnreachable, o.Err)
 		}
 		if err := d.Sleep(ctx, topicPoll); err != nil {
 			return o, err
@@ -204,7 +159,7 @@ func (j *topicJournal) offsets(ctx context.Context, d *kafka.Driver, read topicO
 }
 
 // catchUp adds to log what has been committed since it was last read.
-func (v topicVisit) catchUp(ctx context.Context, log *topicLog) error {
+func (v topicSession) catchUp(ctx context.Context, log *topicLog) error {
 	span, err := v.offsets(ctx, v.d, v.d.StableOffsets)
 	for err == nil {
 		if span.Start > log.next {
@@ -228,7 +183,7 @@ func (v topicVisit) catchUp(ctx context.Context, log *topicLog) error {
 			bad = log.check()
 		}
 		if bad != nil {
-			return fmt.Errorf("%w: %w", ErrBadJournal, bad)
+			return fmt.Errorf("%w: %w", ErrBad, bad)
 		}
 		return nil
 	}
@@ -236,7 +191,7 @@ func (v topicVisit) catchUp(ctx context.Context, log *topicLog) error {
 }
 
 // scan shows use the data records from one offset up to another, until it returns false.
-func (j *topicJournal) scan(ctx context.Context, from, to int64, level kgo.IsolationLevel, use func(*kgo.Record) bool) error {
+func (j *Topic) scan(ctx context.Context, from, to int64, level kgo.IsolationLevel, use func(*kgo.Record) bool) error {
 	if from >= to {
 		return nil
 	}
@@ -267,7 +222,7 @@ func (j *topicJournal) scan(ctx context.Context, from, to int64, level kgo.Isola
 		case admin.Refused(err):
 			return err
 		case stalled:
-			return fmt.Errorf("its partition is %w: no record came in %v", ErrUnreachable, topicPatience)
+			return fmt.Errorf("its partition is %w: no record came in %v", admin.ErrUnreachable, topicPatience)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package reassign
+package journal
 
 import (
 	"errors"
@@ -30,7 +30,7 @@ const (
 func topicRecord(key string, value []byte) *kgo.Record {
 	return &kgo.Record{
 		Key: []byte(key), Value: value,
-		Headers: []kgo.RecordHeader{{Key: topicVersionHeader, Value: []byte(strconv.Itoa(journalVersion))}},
+		Headers: []kgo.RecordHeader{{Key: topicVersionHeader, Value: []byte(strconv.Itoa(layoutVersion))}},
 	}
 }
 
@@ -74,7 +74,7 @@ func (l *topicLog) add(r *kgo.Record) error {
 	if !ok {
 		return fmt.Errorf("the record at offset %d is not a journal's; name a topic that is used for nothing else", r.Offset)
 	}
-	if err := checkJournalVersion(version); err != nil {
+	if err := checkLayoutVersion(version); err != nil {
 		return err
 	}
 	key := string(r.Key)

@@ -1,6 +1,7 @@
-package reassign
+package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,37 +10,29 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
-
-	"github.com/kmove/kmove/internal/filelock"
 )
 
-// FileJournal returns the journal in a file, which is created when first
-// locked; its directory must exist. The lock is held on a second file beside
-// it, named path + ".lock", and dies with the process.
-//
-// Every entry is checksummed and synced to disk. A last entry that a crash left
-// half written is passed over, and dropped by the next writer. A file that is
-// damaged in any other way, is no journal, or comes from a newer release fails
-// with [ErrBadJournal] and stays as it is.
-func FileJournal(path string) Journal { return fileJournal(path) }
+// File is the [Store] in the file of this name. See reassign.FileJournal.
+type File string
 
-type fileJournal string
+var _ Store = File("")
 
-func (j fileJournal) Read(ctx context.Context) ([][]byte, error) {
+// Read implements [Store].
+func (j File) Read(ctx context.Context) ([][]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	entries, _, err := readJournalFile(string(j))
+	entries, _, err := readFile(string(j))
 	return entries, err
 }
 
-// readJournalFile is [parseJournalFile] for a file, which need not exist.
-func readJournalFile(path string) (entries [][]byte, whole int, err error) {
+// readFile is [parseFile] for a file, which need not exist.
+func readFile(path string) (entries [][]byte, whole int, err error) {
 	if path == "" {
-		return nil, 0, fmt.Errorf("%w: the name of its file is empty", ErrBadJournal)
+		return nil, 0, fmt.Errorf("%w: the name of its file is empty", ErrBad)
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%w %s: it is not a regular file; name one", ErrBadJournal, path)
+		return nil, 0, fmt.Errorf("%w %s: it is not a regular file; name one", ErrBad, path)
 	}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -47,36 +40,38 @@ func readJournalFile(path string) (entries [][]byte, whole int, err error) {
 	} else if err != nil {
 		return nil, 0, fmt.Errorf("reading the journal: %w", err)
 	}
-	if entries, whole, err = parseJournalFile(data); err != nil {
-		return nil, 0, fmt.Errorf("%w %s: %w", ErrBadJournal, path, err)
+	if entries, whole, err = parseFile(data); err != nil {
+		return nil, 0, fmt.Errorf("%w %s: %w", ErrBad, path, err)
 	}
 	return entries, whole, nil
 }
 
-func (j fileJournal) Lock(ctx context.Context) (JournalWriter, error) {
+// Lock implements [Store].
+func (j File) Lock(ctx context.Context) (Writer, error) {
 	// Reading first keeps a lock file from appearing beside what is no journal.
 	if _, err := j.Read(ctx); err != nil {
 		return nil, err
 	}
-	w := &fileJournalWriter{}
+	w := &fileWriter{}
 	if err := w.open(string(j)); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
 }
 
-type fileJournalWriter struct {
+type fileWriter struct {
 	mu sync.Mutex
 	// path is absolute and free of links, so that all names of a file share one lock.
-	path       string
-	lock, file *os.File
-	entries    int
-	size       int64
+	path    string
+	lock    *fileLock
+	file    *os.File
+	entries int
+	size    int64
 	// failed is what every further write returns.
 	failed error
 }
 
-func (w *fileJournalWriter) open(name string) (err error) {
+func (w *fileWriter) open(name string) (err error) {
 	if w.file, err = os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return fmt.Errorf("opening the journal: %w", err)
 	}
@@ -84,19 +79,16 @@ func (w *fileJournalWriter) open(name string) (err error) {
 		w.path, err = filepath.Abs(w.path)
 	}
 	if err == nil {
-		w.lock, err = os.OpenFile(w.path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+		w.lock, err = tryLock(w.path + ".lock")
 	}
-	if err == nil {
-		err = filelock.TryLock(w.lock)
-	}
-	if errors.Is(err, filelock.ErrHeld) {
+	if errors.Is(err, ErrBusy) {
 		return fmt.Errorf("%w: another runner holds the journal %s; wait for it or stop it", ErrBusy, name)
 	} else if err != nil {
 		return fmt.Errorf("locking the journal: %w", err)
 	}
 
 	// The last holder may have written, or replaced the file, until just now.
-	entries, whole, err := readJournalFile(w.path)
+	entries, whole, err := readFile(w.path)
 	if err != nil {
 		return err
 	}
@@ -108,12 +100,12 @@ func (w *fileJournalWriter) open(name string) (err error) {
 		err = w.file.Truncate(w.size)
 	}
 	if err == nil && whole == 0 {
-		err = w.extend([]byte(journalFileHeader))
+		err = w.extend([]byte(fileHeader))
 	} else if err == nil {
 		err = w.file.Sync()
 	}
 	if err == nil {
-		err = syncJournalDir(w.path)
+		err = syncDir(w.path)
 	}
 	if err != nil {
 		return fmt.Errorf("opening the journal: %w", err)
@@ -121,14 +113,14 @@ func (w *fileJournalWriter) open(name string) (err error) {
 	return nil
 }
 
-func (w *fileJournalWriter) reopen() (err error) {
+func (w *fileWriter) reopen() (err error) {
 	_ = w.file.Close() // all that was written to it has been synced
 	w.file, err = os.OpenFile(w.path, os.O_RDWR, 0)
 	return err
 }
 
-// syncJournalDir makes the name of a file durable. Windows has no call for that.
-func syncJournalDir(path string) error {
+// syncDir makes the name of a file durable. Windows has no call for that.
+func syncDir(path string) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}
@@ -140,8 +132,8 @@ func syncJournalDir(path string) error {
 }
 
 // extend adds parts to the file and syncs it.
-func (w *fileJournalWriter) extend(parts ...[]byte) error {
-	size, err := writeJournalParts(w.file, w.size, parts)
+func (w *fileWriter) extend(parts ...[]byte) error {
+	size, err := writeParts(w.file, w.size, parts)
 	if err != nil {
 		_ = w.file.Truncate(w.size) // if this fails too, the next writer drops the torn entry
 		return err
@@ -150,7 +142,7 @@ func (w *fileJournalWriter) extend(parts ...[]byte) error {
 	return nil
 }
 
-func writeJournalParts(f *os.File, at int64, parts [][]byte) (end int64, err error) {
+func writeParts(f *os.File, at int64, parts [][]byte) (end int64, err error) {
 	for _, part := range parts {
 		if _, err := f.WriteAt(part, at); err != nil {
 			return 0, err
@@ -160,12 +152,12 @@ func writeJournalParts(f *os.File, at int64, parts [][]byte) (end int64, err err
 	return at, f.Sync()
 }
 
-func frameJournalEntry(index int, entry []byte) [][]byte {
-	return [][]byte{journalHead{uint64(index), uint64(len(entry)), journalSum(entry)}.line(), entry, {'\n'}}
+func frame(index int, entry []byte) [][]byte {
+	return [][]byte{entryHead{uint64(index), uint64(len(entry)), checksum(entry)}.line(), entry, {'\n'}}
 }
 
 // write runs one write, provided that the lock still guards the file.
-func (w *fileJournalWriter) write(ctx context.Context, do func() error) error {
+func (w *fileWriter) write(ctx context.Context, do func() error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.failed != nil {
@@ -174,14 +166,7 @@ func (w *fileJournalWriter) write(ctx context.Context, do func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var err error
-	for _, f := range []*os.File{w.file, w.lock} {
-		held, _ := f.Stat()
-		named, _ := os.Stat(f.Name())
-		if !os.SameFile(held, named) {
-			err = fmt.Errorf("%s was removed or replaced during the run", f.Name())
-		}
-	}
+	err := w.checkFiles()
 	if err == nil {
 		err = do()
 	}
@@ -191,14 +176,31 @@ func (w *fileJournalWriter) write(ctx context.Context, do func() error) error {
 	return w.failed
 }
 
-func (w *fileJournalWriter) Append(ctx context.Context, entry []byte) error {
+// checkFiles fails if the journal or its lock file is no longer the one that was opened.
+func (w *fileWriter) checkFiles() error {
+	opened, _ := w.file.Stat()
+	switch named, err := os.Stat(w.path); {
+	case os.SameFile(opened, named):
+	case errors.Is(err, fs.ErrNotExist) || err == nil && named.Size() == 0: // a refused Lock leaves an empty file
+		return fmt.Errorf("%w: %s was removed or replaced during the run", ErrGone, w.path)
+	default:
+		return cmp.Or(err, fmt.Errorf("%s was removed or replaced during the run", w.path))
+	}
+	locked, _ := w.lock.Stat()
+	if named, _ := os.Stat(w.lock.Path()); !os.SameFile(locked, named) {
+		return fmt.Errorf("%s was removed or replaced during the run", w.lock.Path())
+	}
+	return nil
+}
+
+func (w *fileWriter) Append(ctx context.Context, entry []byte) error {
 	return w.write(ctx, func() error {
 		w.entries++
-		return w.extend(frameJournalEntry(w.entries-1, entry)...)
+		return w.extend(frame(w.entries-1, entry)...)
 	})
 }
 
-func (w *fileJournalWriter) Reset(ctx context.Context, entry []byte) error {
+func (w *fileWriter) Reset(ctx context.Context, entry []byte) error {
 	return w.write(ctx, func() error {
 		old, err := w.file.Stat()
 		if err != nil {
@@ -209,7 +211,7 @@ func (w *fileJournalWriter) Reset(ctx context.Context, entry []byte) error {
 			return err
 		}
 		_ = next.Chmod(old.Mode()) // not every file system has modes
-		size, err := writeJournalParts(next, 0, append([][]byte{[]byte(journalFileHeader)}, frameJournalEntry(0, entry)...))
+		size, err := writeParts(next, 0, append([][]byte{[]byte(fileHeader)}, frame(0, entry)...))
 		// Windows renames no file that is open, nor over one.
 		if err = errors.Join(err, next.Close(), w.file.Close()); err == nil {
 			err = os.Rename(next.Name(), w.path)
@@ -218,24 +220,23 @@ func (w *fileJournalWriter) Reset(ctx context.Context, entry []byte) error {
 			return errors.Join(err, os.Remove(next.Name()))
 		}
 		w.entries, w.size = 1, size
-		return errors.Join(syncJournalDir(w.path), w.reopen())
+		return errors.Join(syncDir(w.path), w.reopen())
 	})
 }
 
-func (w *fileJournalWriter) Close() error {
+func (w *fileWriter) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.failed = errJournalClosed
+	w.failed = errClosed
 	var errs []error
-	for _, f := range []*os.File{w.file, w.lock} {
-		if f == nil {
-			continue
-		}
-		if err := f.Close(); !errors.Is(err, os.ErrClosed) {
+	if w.file != nil {
+		if err := w.file.Close(); !errors.Is(err, os.ErrClosed) { // a failed Reset has closed it
 			errs = append(errs, err)
 		}
 	}
+	if w.lock != nil {
+		errs = append(errs, w.lock.Close())
+	}
+	w.file, w.lock = nil, nil
 	return errors.Join(errs...)
 }
-
-var errJournalClosed = errors.New("the journal's writer is closed")

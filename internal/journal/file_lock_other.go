@@ -1,0 +1,8 @@
+//go:build !windows
+
+package journal
+
+import "io"
+
+// tryLegacyLock has nothing to do: the first release calls flock(2), as the library does.
+func tryLegacyLock(string) (io.Closer, error) { return io.NopCloser(nil), nil }

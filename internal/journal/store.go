@@ -1,0 +1,45 @@
+// Package journal is the stored form of a run: the entries that describe it,
+// and the two stores that keep a list of entries, [File] and [Topic].
+//
+// A store knows nothing about what its entries mean. Both stored layouts are
+// released, so every later version must read them.
+package journal
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Store keeps a list of entries. reassign.Journal states the contract.
+type Store interface {
+	Read(ctx context.Context) ([][]byte, error)
+	Lock(ctx context.Context) (Writer, error)
+}
+
+// Writer writes to a locked [Store]. reassign.JournalWriter states the contract.
+type Writer interface {
+	Append(ctx context.Context, entry []byte) error
+	Reset(ctx context.Context, entry []byte) error
+	Close() error
+}
+
+// Leased is a [Writer] whose lock can pass to another process while its own is alive.
+type Leased interface {
+	// LeaseLeft returns how long no other process can have the lock, on a
+	// monotonic clock. At zero or less, the holder must not act on the lock. It
+	// can then write an entry, which either fails or renews the lease.
+	LeaseLeft() time.Duration
+}
+
+var (
+	// ErrBusy reports that another process holds the lock.
+	ErrBusy = errors.New("busy")
+	// ErrBad reports a store that is corrupt, is not a journal, or was written
+	// by a newer release.
+	ErrBad = errors.New("unusable journal")
+	// ErrGone reports that the file or topic was deleted while its writer held the lock.
+	ErrGone = errors.New("the journal is gone")
+
+	errClosed = errors.New("the journal's writer is closed")
+)
