@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -98,37 +96,4 @@ func (at *site) admin(ctx context.Context) (reassign.Admin, error) {
 		at.memory, err = reassigntest.New(c, reassigntest.Options{})
 	}
 	return at.memory, err
-}
-
-// sampledSource is a source whose traffic can be measured.
-type sampledSource struct {
-	source
-	Sample period `group:"Source" placeholder:"30s" help:"Measure a live cluster's traffic for this long. A command that needs traffic takes 10s unless told."`
-}
-
-const defaultSample = period(10 * time.Second)
-
-// look opens the source and reads its cluster, with traffic if that is asked for or needed.
-func (s sampledSource) look(ctx context.Context, con *console, needsTraffic bool) (*site, plan.Cluster, error) {
-	if s.Sample > 0 && s.offline() {
-		return nil, plan.Cluster{}, wrongCall("--sample needs a live cluster; give it to 'kmove snapshot' to have traffic in the file")
-	}
-	at, c, err := s.source.look(ctx, con)
-	if err != nil || s.offline() || s.Sample == 0 && !needsTraffic {
-		return at, c, err
-	}
-	d := time.Duration(cmp.Or(s.Sample, defaultSample))
-	con.say("measuring traffic for %v", d)
-	c, err = reassign.SampleTraffic(ctx, reassign.Kafka(at.client), c, d)
-	return at, c, err
-}
-
-type snapshotCmd struct{ sampledSource }
-
-func (cmd *snapshotCmd) Run(ctx context.Context, con *console) error {
-	_, c, err := cmd.look(ctx, con, false)
-	if err != nil {
-		return err
-	}
-	return format.WriteCluster(con.stdout, c)
 }

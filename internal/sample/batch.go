@@ -3,8 +3,6 @@ package sample
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/kmove/kmove/internal/admin"
@@ -115,18 +113,4 @@ func Committed(ctx context.Context, d admin.Driver) (map[string][]admin.Position
 			return nil, err
 		}
 	}
-}
-
-// some names the first few of a list of groups or topics, for a note.
-func some(names []string) string {
-	const shown = 3
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	text := fmt.Sprintf("%q", names[0])
-	for _, name := range names[1:min(len(names), shown)] {
-		text += fmt.Sprintf(", %q", name)
-	}
-	if len(names) > shown {
-		text += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
-	return text
 }

@@ -111,7 +111,7 @@ func (gs *groups) tally(s *sampler) ([]load.Readers, []string) {
 	var notes []string
 	note := func(groups []string, format string) {
 		if len(groups) > 0 {
-			notes = append(notes, fmt.Sprintf(format, some(groups)))
+			notes = append(notes, fmt.Sprintf(format, load.Some(groups)))
 		}
 	}
 	if gs.listErr != nil {

@@ -60,7 +60,7 @@ func (s *sampler) historyReading(h load.History, readers []load.Readers) plan.Re
 	}
 	note := func(topics []string, reason string) {
 		if len(topics) > 0 {
-			r.Notes = append(r.Notes, fmt.Sprintf("The history of %d of %d partitions, in %s, is unknown: %s. They have the figures of the sample.", len(topics), len(s.logs), some(topics), reason))
+			r.Notes = append(r.Notes, fmt.Sprintf("The history of %d of %d partitions, in %s, is unknown: %s. They have the figures of the sample.", len(topics), len(s.logs), load.Some(topics), reason))
 		}
 	}
 	note(odd, "their timestamps do not say when they were written")

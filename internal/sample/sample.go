@@ -249,7 +249,7 @@ func (s *sampler) sampleReading(readers []load.Readers, notes []string) plan.Rea
 		r.Partitions[l.ID] = rates
 	}
 	if len(missed) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("The sample missed %d of %d partitions, in %s: no leader answered, or the size of their records could not be told.", len(missed), len(s.logs), some(missed)))
+		r.Notes = append(r.Notes, fmt.Sprintf("The sample missed %d of %d partitions, in %s: no leader answered, or the size of their records could not be told.", len(missed), len(s.logs), load.Some(missed)))
 	}
 	return r
 }
