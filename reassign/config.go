@@ -1,12 +1,13 @@
 package reassign
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/kmove/kmove/internal/engine"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
@@ -64,12 +65,6 @@ type Window struct {
 	DiskBrokers int
 }
 
-func (w Window) withDefaults() Window {
-	w.Out, w.In, w.Total = cmp.Or(w.Out, 8), cmp.Or(w.In, 8), cmp.Or(w.Total, 500)
-	w.Leaders, w.Disk, w.DiskBrokers = cmp.Or(w.Leaders, 1000), cmp.Or(w.Disk, 2), cmp.Or(w.DiskBrokers, w.Total)
-	return w
-}
-
 // Health is what a [Config.Gate] judges. It is a few seconds old at most, or a
 // second for every 5,000 partitions in a large cluster.
 type Health struct {
@@ -92,23 +87,29 @@ func (c Config) validate() error {
 			return err
 		}
 	}
-	return nil
+	return c.Throttle.Validate(plan.Plan{})
 }
 
-// How long the executor waits for things that Kafka does without saying so.
-const (
-	// settleTime lets a broker's view catch up before a mismatch is believed.
-	settleTime = time.Minute
-	// lagTime does so before a view that is right either way is believed.
-	lagTime = 3 * time.Second
-	// rewriteTime is how long a config may take to show before it is written again.
-	rewriteTime = 10 * time.Second
-	// electTime is how long an intended leader may be down or out of sync.
-	electTime = 5 * time.Minute
-	// shrinkTime covers Kafka's default retention check interval.
-	shrinkTime = 6 * time.Minute
-	// retryTime is when to step again if the run could not be taken up.
-	retryTime = 5 * time.Second
-	// stallTime is how long a copy may gain nothing: many quota windows.
-	stallTime = 2 * time.Minute
-)
+// options returns what the engine needs to know of the config.
+func (c Config) options() engine.Options {
+	return engine.Options{
+		Window: engine.Window(c.Window), PollInterval: c.PollInterval,
+		Gate: c.Gate != nil, Policy: c.Policy != nil, Events: c.OnEvent != nil || c.Logger != nil,
+	}
+}
+
+// startingThrottle returns the throttle to take a run up with.
+func (c Config) startingThrottle(recorded throttle.Throttle) throttle.Throttle {
+	t := c.Throttle
+	if t.Default == (throttle.Rates{}) && len(t.Brokers) == 0 {
+		t = recorded
+	}
+	if c.Policy != nil && min(t.Default.Out, t.Default.In) == 0 {
+		t = engine.WithDefaultRate(t, c.Policy(throttle.Signal{}))
+	}
+	return t
+}
+
+func (c Config) propose(job journal.Job) engine.Proposal {
+	return engine.Proposal{Job: job, Throttle: c.startingThrottle(throttle.Throttle{}), Accept: c.Accept, SkipStale: c.SkipStale}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/engine"
 	"github.com/kmove/kmove/internal/journal"
 )
 
@@ -15,9 +16,9 @@ var (
 	// ErrDenied is a failed login or a missing ACL.
 	ErrDenied = admin.ErrDenied
 	// ErrRisk is a plan with a risk that [Config.Accept] does not name.
-	ErrRisk = errors.New("risk not accepted")
+	ErrRisk = engine.ErrRisk
 	// ErrIncomplete is a run that did not achieve all that it was asked to.
-	ErrIncomplete = errors.New("incomplete")
+	ErrIncomplete = engine.ErrIncomplete
 	// ErrCancelled is a run that was ended by [Runner.Cancel].
 	ErrCancelled = errors.New("run cancelled")
 	// ErrNoRun is a journal that has no run in it yet.

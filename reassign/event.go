@@ -52,30 +52,3 @@ func (e Event) log(ctx context.Context, logger *slog.Logger) {
 	}
 	logger.LogAttrs(ctx, level, e.Detail, attrs...)
 }
-
-// heard reports whether anyone receives events.
-func (r *run) heard() bool { return r.cfg.OnEvent != nil || r.cfg.Logger != nil }
-
-func (r *run) say(kind EventKind, detail string) {
-	if r.heard() {
-		r.events = append(r.events, Event{Time: r.now, Kind: kind, Detail: detail})
-	}
-}
-
-func (r *run) sayOf(m *move, kind EventKind) {
-	if !r.heard() {
-		return
-	}
-	e := Event{Time: r.now, Kind: kind, Move: r.describe(m)}
-	switch {
-	case kind == EventStarted:
-		e.Detail = m.String()
-	case kind == EventStalled:
-		e.Detail = fmt.Sprintf("%v: %s", m.id, e.Move.Detail)
-	case e.Move.Detail != "":
-		e.Detail = fmt.Sprintf("%v %s: %s", m.id, e.Move.State, e.Move.Detail)
-	default:
-		e.Detail = fmt.Sprintf("%v %s", m.id, e.Move.State)
-	}
-	r.events = append(r.events, e)
-}

@@ -1,12 +1,16 @@
 package reassign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/engine"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/internal/sim"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
@@ -47,35 +51,40 @@ func Forecast(ctx context.Context, c plan.Cluster, p plan.Plan, cfg Config) (Out
 	if err != nil {
 		return Outlook{}, err
 	}
-	if len(liveBrokers(c)) == 0 {
+	if !slices.ContainsFunc(c.Brokers, func(b plan.Broker) bool { return !b.Offline }) {
 		return Outlook{}, fmt.Errorf("%w: the cluster has no live broker; list its brokers", plan.ErrImpossible)
 	}
-	if err := checkSizes(c, p); err != nil {
+	cfg = Config{Throttle: cfg.Throttle, Policy: cfg.Policy, Window: cfg.Window, SkipStale: cfg.SkipStale}
+	if err := cmp.Or(checkSizes(c, p), cfg.validate()); err != nil {
 		return Outlook{}, err
 	}
-	rehearsal := Config{Throttle: cfg.Throttle, Policy: cfg.Policy, Window: cfg.Window, SkipStale: cfg.SkipStale}
 	for _, h := range p.For(c).Hazards {
-		rehearsal.Accept = append(rehearsal.Accept, h.Risk)
+		cfg.Accept = append(cfg.Accept, h.Risk)
 	}
+	c, p.Drained = asSnapshot(c), nil // to check a drain takes no time
+	rec, _, err := engine.Open(cfg.propose(journal.Job{Plan: p}), c, nil)
+	if err != nil {
+		return Outlook{}, err
+	}
+	opts := cfg.options()
+	opts.Undisturbed = true
+	s := &session{driver: cluster, cfg: cfg, rec: rec, engine: engine.New(rec, c, opts, cluster.Now())}
 	var out Outlook
-	x := New(connection{cluster}, rehearsal)
-	x.snapshot = func(context.Context, Admin) (plan.Cluster, error) { return asSnapshot(c), nil }
-	x.tune = func(r *run) {
-		// Nobody watches a forecast, so it sleeps for as long as the copies allow.
-		r.faultless, r.longestWait = cfg.Policy == nil, time.Hour
-		if l := r.sched.busiest(); l != nil {
-			out.Limit, out.Bottleneck = seconds(l.load()), plan.Known(l.broker)
+	out.Bottleneck, out.Limit = s.engine.Bottleneck()
+	for err == nil {
+		if err = s.pass(ctx, (*engine.Run).Pass); admin.Refused(err) || s.engine.Over() {
+			break
 		}
+		err = cluster.Sleep(ctx, s.engine.Wait())
 	}
-	p.Drained = nil // to check that takes no time
-	status, err := x.Apply(ctx, p)
+	status := s.status()
 	if errors.Is(err, sim.ErrStuck) {
 		why := status.Held
 		if i := slices.IndexFunc(status.Moves, func(m Move) bool { return m.Stall != "" }); i >= 0 {
 			why = fmt.Sprintf("%v: %s", status.Moves[i].Partition, status.Moves[i].Detail)
 		}
 		return Outlook{}, fmt.Errorf("%w: the run would never end: %s", plan.ErrImpossible, why)
-	} else if err != nil && !errors.Is(err, ErrIncomplete) {
+	} else if err != nil {
 		return Outlook{}, err
 	}
 	out.Duration, out.Bytes = cluster.Elapsed(), status.BytesDone
@@ -98,7 +107,7 @@ func asSnapshot(c plan.Cluster) plan.Cluster {
 }
 
 func checkSizes(c plan.Cluster, p plan.Plan) error {
-	unsized := map[partitionID]bool{}
+	unsized := map[plan.PartitionID]bool{}
 	for i := range c.Partitions {
 		if !c.Partitions[i].Size.Known {
 			unsized[c.Partitions[i].ID()] = true

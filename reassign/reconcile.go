@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kmove/kmove/internal/engine"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -22,7 +23,7 @@ func (x *Runner) Reconcile(ctx context.Context, planner func(plan.Cluster) (plan
 	if err != nil {
 		return status, err
 	}
-	c, err := x.snapshot(ctx, connection{x.driver})
+	c, err := Snapshot(ctx, connection{x.driver})
 	if err != nil {
 		return status, err
 	}
@@ -31,7 +32,7 @@ func (x *Runner) Reconcile(ctx context.Context, planner func(plan.Cluster) (plan
 		return status, err
 	}
 	// A drain that can move nothing must still fail for what it leaves behind.
-	if p.Empty() && len(stillOn(c, p.Drained)) == 0 {
+	if p.Empty() && len(engine.StillOn(c, p.Drained)) == 0 {
 		status.Ended = true
 		return status, nil
 	}
@@ -41,11 +42,9 @@ func (x *Runner) Reconcile(ctx context.Context, planner func(plan.Cluster) (plan
 // settle finishes the latest run. Of one that has ended it only restores the
 // configs, and reports only what is still owed.
 func (x *Runner) settle(ctx context.Context) (Status, error) {
-	x.mu.Lock()
-	rec, err := x.latest(ctx)
-	unfinished := rec != nil && !rec.ended
-	owing := rec != nil && len(rec.claims)+len(rec.debts) > 0
-	x.mu.Unlock()
+	rec, err := x.record(ctx)
+	unfinished := rec != nil && !rec.Ended
+	owing := rec != nil && len(rec.Claims)+len(rec.Debts) > 0
 	if err != nil || !unfinished && !owing {
 		return Status{}, err
 	}

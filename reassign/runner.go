@@ -2,11 +2,11 @@ package reassign
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"maps"
 	"sync"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
@@ -28,23 +28,22 @@ type Executor interface {
 // Make one with [New].
 type Runner struct {
 	driver admin.Driver
-	// snapshot reads the cluster when a run is taken up, and tune adapts that
-	// run. Forecast has its own of both.
-	snapshot func(context.Context, Admin) (plan.Cluster, error)
-	tune     func(*run)
 
-	// mu is held for a pass, and guards the run and the journal.
-	mu      sync.Mutex
-	run     *run
-	memory  *record // stands in for a journal
-	callers int     // that block on the run
+	// busy is held for a pass, and to take a run up or let it go.
+	busy sync.Mutex
+	// callers counts the calls that are using the session. busy guards it.
+	callers int
 
-	// control guards what can be set while a pass is under way.
-	control  sync.Mutex
-	cfg      Config
-	retuned  bool
-	paused   bool
-	settings int // counts the changes
+	// mu guards the fields below. It is never held across I/O.
+	mu sync.Mutex
+	// session is the run that is taken up, and latest the last that was. Without
+	// a journal, that is all that remembers it.
+	session, latest *session
+	cfg             Config
+	// retuned says that the throttle has been set since the last pass.
+	retuned, paused bool
+	// controls counts the calls that wake the sleepers.
+	controls int
 	sleepers map[*context.CancelFunc]bool
 }
 
@@ -53,7 +52,7 @@ var _ Executor = (*Runner)(nil)
 // New returns a Runner for the cluster. It does not contact it yet.
 func New(a Admin, cfg Config) *Runner {
 	cfg.Throttle = detached(cfg.Throttle)
-	return &Runner{driver: a.Driver(), snapshot: Snapshot, tune: func(*run) {}, cfg: cfg, sleepers: map[*context.CancelFunc]bool{}}
+	return &Runner{driver: a.Driver(), cfg: cfg, sleepers: map[*context.CancelFunc]bool{}}
 }
 
 // Apply runs p to its end and restores every config that it changed. It first
@@ -75,7 +74,7 @@ func New(a Admin, cfg Config) *Runner {
 // A move in flight to exactly the plan's target counts as the plan's own. Any
 // other is someone else's, and is never touched.
 func (x *Runner) Apply(ctx context.Context, p plan.Plan) (Status, error) {
-	return x.drive(ctx, request{job: &job{plan: p}, again: true})
+	return x.drive(ctx, request{job: &journal.Job{Plan: p}, again: true})
 }
 
 // Resume is Apply for the run in the journal, whatever it is. A run that has
@@ -92,7 +91,7 @@ func (x *Runner) Resume(ctx context.Context) (Status, error) {
 // can be set only once it is up; until then its leaders' Out rates limit it.
 // A recovery is journaled, resumed and cancelled like the run of an empty plan.
 func (x *Runner) Recover(ctx context.Context, broker int32) (Status, error) {
-	return x.drive(ctx, request{job: &job{recovering: plan.Known(broker)}, again: true})
+	return x.drive(ctx, request{job: &journal.Job{Recovering: plan.Known(broker)}, again: true})
 }
 
 // Cancel stops the run of p, whether this Runner or an earlier one started it.
@@ -103,7 +102,7 @@ func (x *Runner) Recover(ctx context.Context, broker int32) (Status, error) {
 // ISR, goes on under its throttle. The error is then [ErrIncomplete], and
 // Resume or another Cancel sees it out.
 func (x *Runner) Cancel(ctx context.Context, p plan.Plan) (Status, error) {
-	return x.drive(ctx, request{job: &job{plan: p}, cancel: true})
+	return x.drive(ctx, request{job: &journal.Job{Plan: p}, cancel: true})
 }
 
 // Step makes one pass of what Apply does, and does not wait: it is for
@@ -111,30 +110,8 @@ func (x *Runner) Cancel(ctx context.Context, p plan.Plan) (Status, error) {
 // Ended; it does not start the same plan anew after that. An error with a
 // status that has not Ended leaves the run to be continued by the next call.
 // The journal stays locked between calls, until the run ends or Close is called.
-func (x *Runner) Step(ctx context.Context, p plan.Plan) (_ Status, err error) {
-	req := request{job: &job{plan: p}}
-	r, err := x.attach(ctx, req)
-	if err != nil {
-		return Status{Next: retryTime}, err
-	}
-	t := turn{last: true} // should a hook panic
-	defer func() { err = errors.Join(err, x.detach(t.last || t.status.Ended)) }()
-	t = x.turn(ctx, r, req)
-	return t.status, t.err
-}
-
-// Poll says how p stands. It writes nothing and takes no lock, so it works from
-// another process. There it has only one look to go by, and gives no rates.
-func (x *Runner) Poll(ctx context.Context, p plan.Plan) (Status, error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	r := x.run
-	if r == nil || !r.rec.answers(job{plan: p}) {
-		return x.peek(ctx, p)
-	}
-	r.tidy()
-	err := r.look(ctx, slices.Clone(r.active))
-	return r.status(), err
+func (x *Runner) Step(ctx context.Context, p plan.Plan) (Status, error) {
+	return x.step(ctx, request{job: &journal.Job{Plan: p}, once: true})
 }
 
 // Pause starts no new change until Continue. Copies in flight go on: Kafka
@@ -157,18 +134,31 @@ func (x *Runner) SetThrottle(t throttle.Throttle) error {
 // Close gives up the journal's lock, which only Step keeps between calls. The
 // run stays as it is, and any Runner can continue it.
 func (x *Runner) Close() error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	x.busy.Lock()
+	defer x.busy.Unlock()
 	return x.release()
 }
 
 // set changes a control, and wakes whoever sleeps between passes.
 func (x *Runner) set(change func()) {
-	x.control.Lock()
-	defer x.control.Unlock()
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	change()
-	x.settings++
+	x.controls++
 	for wake := range x.sleepers {
 		(*wake)()
 	}
+}
+
+// state returns the config, the session that is taken up, and the latest one.
+func (x *Runner) state() (cfg Config, current, latest *session) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.cfg, x.session, x.latest
+}
+
+// detached returns a copy of t that shares nothing with it.
+func detached(t throttle.Throttle) throttle.Throttle {
+	t.Brokers = maps.Clone(t.Brokers)
+	return t
 }

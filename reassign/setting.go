@@ -1,9 +1,8 @@
 package reassign
 
 import (
-	"fmt"
-
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 )
 
 // AllBrokers is the Broker of a [Setting] that is the cluster-wide default.
@@ -23,14 +22,13 @@ type Setting struct {
 // String returns the setting for people, as in
 // "broker 1: leader.replication.throttled.rate=1048576".
 func (s Setting) String() string {
-	owner := fmt.Sprintf("broker %d", s.Broker)
-	if s.Topic != "" {
-		owner = fmt.Sprintf("topic %q", s.Topic)
-	} else if s.Broker == AllBrokers {
-		owner = "all brokers"
+	key := journal.Key{Resource: admin.Resource{Topic: s.Topic, Broker: s.Broker}, Name: s.Key}
+	return journal.Setting{Key: key, Value: journal.Value{Text: s.Value, Set: !s.Absent}}.String()
+}
+
+func settings(recorded []journal.Setting) (out []Setting) {
+	for _, s := range recorded {
+		out = append(out, Setting{Topic: s.Topic, Broker: s.Broker, Key: s.Name, Value: s.Text, Absent: !s.Set})
 	}
-	if s.Absent {
-		return fmt.Sprintf("%s: %s unset", owner, s.Key)
-	}
-	return fmt.Sprintf("%s: %s=%s", owner, s.Key, s.Value)
+	return out
 }

@@ -2,9 +2,12 @@ package reassign
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/kmove/kmove/internal/engine"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
@@ -136,4 +139,29 @@ func (s Status) String() string {
 		parts = append(parts, "held: "+s.Held)
 	}
 	return strings.Join(parts, ", ")
+}
+
+func statusOf(rec *journal.Record, run *engine.Run) Status {
+	e := run.Status()
+	s := Status{
+		Started: true, Ended: rec.Ended, Held: e.Held,
+		Queued: e.Counts[journal.Queued], Running: e.Counts[journal.Running], Done: e.Counts[journal.Done],
+		Skipped: e.Counts[journal.Skipped], Failed: e.Counts[journal.Failed], Cancelled: e.Counts[journal.Cancelled],
+		BytesDone: e.BytesDone, BytesLeft: e.BytesLeft, Rate: e.Rate, ETA: e.ETA, Throttle: detached(rec.Throttle),
+		Owed: settings(rec.Owed()), Conflicts: settings(rec.Conflicts), Debts: rec.SortedDebts(), Remaining: slices.Clone(rec.Remaining),
+	}
+	for _, m := range e.Moves {
+		s.Moves = append(s.Moves, moveOf(m))
+	}
+	if !s.Ended {
+		s.Next = run.Wait()
+	}
+	return s
+}
+
+func moveOf(m engine.Move) Move {
+	return Move{
+		Partition: m.Partition, State: State(m.State), Stall: Stall(m.Stall), Detail: m.Detail,
+		BytesDone: m.BytesDone, BytesLeft: m.BytesLeft, Rate: m.Rate, ETA: m.ETA,
+	}
 }

@@ -1,76 +1,20 @@
-package reassign
+package engine
 
 import (
 	"cmp"
 	"math"
 	"slices"
 
-	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
 
-// direction is one of the three ways in which a broker copies.
-type direction int
+// Window limits what is in flight. Package reassign describes its fields.
+type Window struct{ Out, In, Total, Leaders, Disk, DiskBrokers int }
 
-const (
-	sending direction = iota
-	receiving
-	betweenDisks
-	directions
-)
-
-// of returns the rate. One between disks is required only for planned disk
-// moves, so a replica that arrives in the wrong dir is moved on at the rate in.
-func (d direction) of(r throttle.Rates) throttle.Rate {
-	return [directions]throttle.Rate{r.Out, r.In, cmp.Or(r.Disk, r.In)}[d]
-}
-
-func (d direction) config() string {
-	return [directions]string{throttle.OutRateConfig, throttle.InRateConfig, throttle.DiskRateConfig}[d]
-}
-
-// link is one broker in one direction: a rate, and a part of the window.
-type link struct {
-	broker    int32
-	direction direction
-	limit     int
-	rate      throttle.Rate
-
-	// left is what it has yet to copy, queued or running.
-	left float64
-	// queued and slots count the changes that wait for it and that use it.
-	queued, slots int
-	// writes is the in-sync traffic that the running ones charge to its quota.
-	writes float64
-	lanes  []*lane
-	parked []*move // wait for a disk slot
-
-	// throttled counts the changes that need its rate, and wanted is the rate
-	// that the ledger has been asked for.
-	throttled int
-	wanted    throttle.Rate
-
-	closed  float64 // of left, since the meter was last fed
-	closing meter
-	// flying and round are what the running changes have left and hold in all.
-	flying, round float64
-}
-
-// pace is the rate to reckon with.
-func (l *link) pace() float64 {
-	if l.rate <= 0 || l.rate == throttle.Unlimited {
-		return float64(throttle.GiBps)
-	}
-	return float64(l.rate)
-}
-
-// load is the seconds that the link needs at the least.
-func (l *link) load() float64 { return l.left / l.pace() }
-
-// free reports whether the link has room for another copy. Listed partitions
-// spend quota on their writes, so a link leaves half of it for catching up.
-func (l *link) free(writes float64) bool {
-	return l.slots == 0 || l.slots < l.limit && (writes == 0 || l.writes+writes <= l.pace()/2)
+func (w Window) withDefaults() Window {
+	w.Out, w.In, w.Total = cmp.Or(w.Out, 8), cmp.Or(w.In, 8), cmp.Or(w.Total, 500)
+	w.Leaders, w.Disk, w.DiskBrokers = cmp.Or(w.Leaders, 1000), cmp.Or(w.Disk, 2), cmp.Or(w.DiskBrokers, w.Total)
+	return w
 }
 
 // lane is the queue of the copies from one broker to another, best first. A
@@ -80,8 +24,8 @@ type lane struct {
 	queue    []queuedCopy
 }
 
-// queuedCopy has beside a change what the search for the next one needs, which
-// spares it a visit to each.
+// queuedCopy repeats one of a change's links, so that the search for the next
+// change can pass over it without a cache miss.
 type queuedCopy struct {
 	move *move
 	// also is another of its receivers, if it has one.
@@ -93,17 +37,17 @@ const lookahead = 8
 
 // next returns the lane's first change that fits in the window.
 func (l *lane) next() *move {
-	if l.from.slots >= l.from.limit || l.to.slots >= l.to.limit {
+	if l.from.full() || l.to.full() {
 		return nil
 	}
 	for i := 0; i < min(len(l.queue), lookahead); i++ {
 		switch c := l.queue[i]; {
-		case c.also != nil && c.also.slots >= c.also.limit:
+		case c.also != nil && c.also.full():
 		case c.move.phase != queued:
 			copy(l.queue[1:], l.queue[:i])
 			l.queue = l.queue[1:]
 			i--
-		case c.move.fits():
+		case c.move.fitsWindow():
 			return c.move
 		}
 	}
@@ -120,11 +64,16 @@ type scheduler struct {
 	links    []*link
 	// first and last are the best and the worst rank in the lanes.
 	first, last rank
-	light       []*move // changes that copy nothing between brokers, best first
+	copyless    []*move // changes that copy nothing between brokers, best first
 
-	copies, lights, diskBrokers int // in flight
-	// stirred says that a slot or a queue has changed since the last admission.
-	stirred bool
+	inFlight struct{ copies, leaders, diskBrokers int }
+	// changed says that a slot or a queue has changed since the last admission,
+	// and stale that the queues must be rebuilt.
+	changed, stale bool
+}
+
+func newScheduler(w Window, t throttle.Throttle) scheduler {
+	return scheduler{window: w.withDefaults(), throttle: t, byBroker: map[int32]*[directions]link{}, stale: true}
 }
 
 func (s *scheduler) link(broker int32, d direction) *link {
@@ -141,7 +90,7 @@ func (s *scheduler) link(broker int32, d direction) *link {
 }
 
 func (s *scheduler) setThrottle(t throttle.Throttle) {
-	s.throttle, s.stirred = t, true
+	s.throttle, s.changed = t, true
 	for _, l := range s.links {
 		l.rate = l.direction.of(t.For(l.broker))
 	}
@@ -161,11 +110,11 @@ func (a rank) compare(b rank) int {
 	return cmp.Or(cmp.Compare(a.redundancy, b.redundancy), cmp.Compare(b.priority, a.priority))
 }
 
-// fill rebuilds the queues from the changes that are queued.
-func (s *scheduler) fill(moves []*move) {
+// rebuild makes the queues anew from the changes that are queued.
+func (s *scheduler) rebuild(moves []*move, onlyRepairs bool) {
 	var waiting []*move
 	for _, m := range moves {
-		if m.phase == queued {
+		if m.phase == queued && (m.repair || !onlyRepairs) {
 			waiting = append(waiting, m)
 		}
 	}
@@ -178,14 +127,14 @@ func (s *scheduler) fill(moves []*move) {
 		}
 		return a.index - b.index
 	})
-	s.light, s.stirred = nil, true
+	s.copyless, s.changed, s.stale = nil, true, false
 	for _, l := range s.links {
 		l.lanes = nil
 	}
 	lanes := map[[2]*link]*lane{}
 	for _, m := range waiting {
 		if !m.copies {
-			s.light = append(s.light, m)
+			s.copyless = append(s.copyless, m)
 			continue
 		}
 		if s.last = m.rank; len(lanes) == 0 {
@@ -207,21 +156,21 @@ func (s *scheduler) fill(moves []*move) {
 	}
 }
 
-// admit offers start each change that fits in the window, best first. start
+// admit calls start with each change that fits in the window, best first. start
 // must take it out of the queue.
 func (s *scheduler) admit(start func(*move)) {
-	if !s.stirred {
+	if !s.changed {
 		return
 	}
-	for ; len(s.light) > 0 && s.lights < s.window.Leaders; s.light = s.light[1:] {
-		if m := s.light[0]; m.phase == queued {
+	for ; len(s.copyless) > 0 && s.inFlight.leaders < s.window.Leaders; s.copyless = s.copyless[1:] {
+		if m := s.copyless[0]; m.phase == queued {
 			start(m)
 		}
 	}
 	slices.SortStableFunc(s.links, func(a, b *link) int { return cmp.Compare(b.load(), a.load()) })
-	for rank := s.first; s.copies < s.window.Total; {
+	for rank := s.first; s.inFlight.copies < s.window.Total; {
 		for _, l := range s.links {
-			for s.copies < s.window.Total {
+			for s.inFlight.copies < s.window.Total {
 				m := l.choose(rank)
 				if m == nil {
 					break
@@ -238,14 +187,14 @@ func (s *scheduler) admit(start func(*move)) {
 		}
 		rank = next.rank
 	}
-	s.stirred = false
+	s.changed = false
 }
 
 // bestRank returns a change of the best rank among those that can start.
 func (s *scheduler) bestRank() *move {
 	var best *move
 	for _, l := range s.links {
-		if l.direction != receiving || l.slots >= l.limit {
+		if l.direction != receiving || l.full() {
 			continue
 		}
 		for _, lane := range l.lanes {
@@ -260,7 +209,7 @@ func (s *scheduler) bestRank() *move {
 // choose returns the link's next change of that rank: the one whose other end
 // has the most to do for each slot that it uses already.
 func (l *link) choose(rank rank) *move {
-	if l.slots >= l.limit {
+	if l.full() {
 		return nil
 	}
 	var best *move
@@ -270,7 +219,7 @@ func (l *link) choose(rank rank) *move {
 		if other == l {
 			other = lane.to
 		}
-		if other.slots >= other.limit || len(lane.queue) == 0 {
+		if other.full() || len(lane.queue) == 0 {
 			continue
 		}
 		need := other.load() / float64(1+other.slots)
@@ -284,10 +233,10 @@ func (l *link) choose(rank rank) *move {
 	return best
 }
 
-// admitDisks offers start each disk move that fits, the busiest brokers' first.
+// admitDisks calls start with each disk move that fits, the busiest brokers' first.
 func (s *scheduler) admitDisks(start func(*move, *link)) {
 	for _, l := range s.links {
-		for len(l.parked) > 0 && l.slots < l.limit && (l.slots > 0 || s.diskBrokers < s.window.DiskBrokers) {
+		for len(l.parked) > 0 && !l.full() && (l.slots > 0 || s.inFlight.diskBrokers < s.window.DiskBrokers) {
 			m := l.parked[0]
 			if l.parked = l.parked[1:]; m.phase == parked {
 				start(m, l)
@@ -296,48 +245,13 @@ func (s *scheduler) admitDisks(start func(*move, *link)) {
 	}
 }
 
-// park queues m for a disk slot, behind the larger ones.
-func (l *link) park(m *move) {
-	i, _ := slices.BinarySearchFunc(l.parked, m.size, func(o *move, size plan.Bytes) int {
-		return cmp.Or(cmp.Compare(size, o.size), -1)
-	})
-	l.parked = slices.Insert(l.parked, i, m)
-}
-
-// useCopySlots gives m its place in the window of copies, or takes it away.
-func (s *scheduler) useCopySlots(m *move, use bool) {
-	if m.slotted == use {
-		return
-	}
-	m.slotted, s.stirred = use, true
-	n := sign(use)
-	s.copies += n
-	m.source.slots += n
-	m.source.writes += float64(n) * m.sourceWrites()
-	for _, l := range m.receivers {
-		l.slots += n
-		l.writes += float64(n) * m.Traffic.Value
-	}
-}
-
-// useDiskSlot moves m's disk slot to l, which may be nil.
-func (s *scheduler) useDiskSlot(m *move, l *link) {
-	if old := m.disk; old != nil && old != l {
-		if old.slots--; old.slots == 0 {
-			s.diskBrokers--
+// busiest returns the link that needs the longest, or nil.
+func (s *scheduler) busiest() *link {
+	var most *link
+	for _, l := range s.links {
+		if l.left >= 1 && (most == nil || l.load() > most.load()) {
+			most = l
 		}
 	}
-	if l != nil && m.disk != l {
-		if l.slots++; l.slots == 1 {
-			s.diskBrokers++
-		}
-	}
-	m.disk = l
-}
-
-func sign(positive bool) int {
-	if positive {
-		return 1
-	}
-	return -1
+	return most
 }

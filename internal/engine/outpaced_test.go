@@ -1,4 +1,4 @@
-package reassign
+package engine
 
 import (
 	"strings"

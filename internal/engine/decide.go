@@ -1,4 +1,4 @@
-package reassign
+package engine
 
 import (
 	"errors"
@@ -7,14 +7,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 )
 
 // goal is a change with what deciding needs to know about it.
 type goal struct {
-	*plan.Change
-	id      plan.PartitionID
-	topicID string
+	*journal.Change
 	// added are the brokers that receive a copy, and placed those whose
 	// replica must end in a given dir.
 	added, placed []int32
@@ -22,32 +21,36 @@ type goal struct {
 	unclean       bool // the topic allows unclean elections
 	// accepted says that the controller is known to have taken the change.
 	accepted bool
-	// recent says that a move may have ended so lately that the broker's view
-	// does not show how.
-	recent bool
 }
 
-// sight is what one look showed of a partition.
-type sight struct {
+func (g *goal) setTopic(t plan.Topic) { g.minISR, g.unclean = max(t.MinISR, 1), t.UncleanElection }
+
+// observation is what one look showed of a partition.
+type observation struct {
 	admin.Partition
 	live []int32
-	// held has the answers of the brokers that were asked for their replica.
-	held []heldReplica
+	// replicas has the answers of the brokers that were asked what they hold.
+	replicas []brokerReplica
+	// mayLag says that a move may have ended so lately that the broker's view
+	// does not show how.
+	mayLag bool
 }
 
-type heldReplica struct {
+type brokerReplica struct {
 	broker int32
 	admin.Replica
 }
 
-func (s *sight) up(broker int32) bool {
+func (s *observation) up(broker int32) bool {
 	_, found := slices.BinarySearch(s.live, broker)
 	return found
 }
 
-func (s *sight) inSync(broker int32) bool { return slices.Contains(s.ISR, broker) && s.up(broker) }
+func (s *observation) inSync(broker int32) bool {
+	return slices.Contains(s.ISR, broker) && s.up(broker)
+}
 
-func (s *sight) countInSync(brokers []int32) int {
+func (s *observation) countInSync(brokers []int32) int {
 	n := 0
 	for _, b := range brokers {
 		if s.inSync(b) {
@@ -57,10 +60,10 @@ func (s *sight) countInSync(brokers []int32) int {
 	return n
 }
 
-func (s *sight) moving() bool { return len(s.Adding)+len(s.Removing) > 0 }
+func (s *observation) moving() bool { return len(s.Adding)+len(s.Removing) > 0 }
 
 // heading reports whether the partition is at, or moving to, these replicas.
-func (s *sight) heading(replicas []int32) bool {
+func (s *observation) heading(replicas []int32) bool {
 	for _, b := range s.Replicas {
 		if slices.Contains(s.Removing, b) {
 			continue
@@ -74,10 +77,10 @@ func (s *sight) heading(replicas []int32) bool {
 }
 
 // replica returns nil if the broker gave no answer.
-func (s *sight) replica(broker int32) *admin.Replica {
-	for i := range s.held {
-		if s.held[i].broker == broker {
-			return &s.held[i].Replica
+func (s *observation) replica(broker int32) *admin.Replica {
+	for i := range s.replicas {
+		if s.replicas[i].broker == broker {
+			return &s.replicas[i].Replica
 		}
 	}
 	return nil
@@ -87,18 +90,18 @@ func (s *sight) replica(broker int32) *admin.Replica {
 type action int
 
 const (
-	doLook      action = iota // the look told nothing
+	doLook      action = iota // look again: this look told nothing
 	doSubmit                  // send the new replica list
 	doCopy                    // wait for the reassignment
 	doMoveDir                 // start a disk move
 	doCopyDir                 // wait for a disk move, or for its broker
 	doElect                   // elect the preferred leader
-	doHold                    // it cannot start now
+	doBlock                   // it cannot start now
 	doFinish                  // it is done
 	doCancel                  // cancel the reassignment
 	doCancelDir               // cancel a disk move
 	doReorder                 // put back the order that Kafka's cancel lost
-	doRevert                  // it looks as it was before
+	doUndone                  // it is back as it was
 	doAbandon                 // it is left half way, with nothing in flight
 	doDoubt                   // it is not as expected, which may be a lagging view
 	doSkip                    // its topic is gone
@@ -112,30 +115,41 @@ type step struct {
 	broker int32
 }
 
-// absent decides for a partition that could not be seen, or is not the same one.
-func (g *goal) absent(s *sight) (step, bool) {
-	switch {
-	case g.topicID != "" && s.TopicID != "" && g.topicID != s.TopicID, errors.Is(s.Err, kerr.UnknownTopicOrPartition):
-		return step{do: doSkip}, true
-	case s.Err != nil:
-		return step{do: doLook}, true
-	}
-	return step{}, false
+// isRequest reports whether the step sends something, as opposed to waiting.
+func (st step) isRequest() bool {
+	return slices.Contains([]action{doSubmit, doMoveDir, doElect, doCancel, doCancelDir, doReorder}, st.do)
 }
 
-// forward decides the next step towards the goal, from the cluster's state
-// alone. That is why a retry and a resumed run need no path of their own.
-func (g *goal) forward(s *sight) step {
-	if st, is := g.absent(s); is {
-		return st
+// deleted reports whether the partition's topic is gone, or is a later one of the name.
+func deleted(p *admin.Partition, topicID string) bool {
+	return topicID != "" && p.TopicID != "" && topicID != p.TopicID || p.Err != nil && errors.Is(p.Err, kerr.UnknownTopicOrPartition)
+}
+
+// decide returns the next step from the cluster's state alone. That is why a
+// retry and a resumed run need no path of their own.
+func (g *goal) decide(s *observation, recovering, reverting bool) step {
+	switch {
+	case deleted(&s.Partition, g.TopicID):
+		return step{do: doSkip}
+	case s.Err != nil:
+		return step{do: doLook}
+	case recovering:
+		return g.recovery(s)
+	case reverting:
+		return g.backward(s)
 	}
+	return g.forward(s)
+}
+
+// forward decides the next step towards the goal.
+func (g *goal) forward(s *observation) step {
 	there := s.heading(g.To.Replicas)
 	switch {
 	case s.moving() && there:
 		return g.inFlight(s)
 	case s.moving():
 		return step{do: doYield}
-	case there && g.recent && s.countInSync(g.added) < len(g.added):
+	case there && s.mayLag && s.countInSync(g.added) < len(g.added):
 		// A move that only adds has its target's list from the start, and
 		// still seems to have it just after someone has cancelled it.
 	case there:
@@ -147,25 +161,25 @@ func (g *goal) forward(s *sight) step {
 }
 
 // departure decides whether a change that has not begun may.
-func (g *goal) departure(s *sight) step {
+func (g *goal) departure(s *observation) step {
 	for _, b := range g.added {
 		if !s.up(b) {
-			return step{doHold, StallBrokerDown, b}
+			return step{doBlock, StallBrokerDown, b}
 		}
 	}
 	reorder := len(g.added) == 0 && len(g.To.Replicas) == len(g.From.Replicas)
 	if !reorder && !s.up(s.Leader) {
-		return step{do: doHold, stall: StallNoLeader}
+		return step{do: doBlock, stall: StallNoLeader}
 	}
 	after := s.countInSync(g.To.Replicas) + len(g.added)
 	if after < min(g.minISR, len(g.To.Replicas), s.countInSync(g.From.Replicas)) {
-		return step{do: doHold, stall: StallMinISR}
+		return step{do: doBlock, stall: StallMinISR}
 	}
 	return step{do: doSubmit}
 }
 
 // inFlight finds what a reassignment in flight waits for, if not for its copy.
-func (g *goal) inFlight(s *sight) step {
+func (g *goal) inFlight(s *observation) step {
 	copied := true
 	for _, b := range s.Adding {
 		if !s.up(b) {
@@ -177,7 +191,7 @@ func (g *goal) inFlight(s *sight) step {
 		return step{do: doCopy, stall: StallNoLeader}
 	}
 	for _, b := range g.To.Replicas {
-		// Some controllers, and all in a cut, wait for every replica that stays.
+		// Some controllers, and all when the factor is lowered, wait for every replica that stays.
 		if copied && !s.up(b) {
 			return step{doCopy, StallBrokerDown, b}
 		} else if copied && !s.inSync(b) {
@@ -188,7 +202,7 @@ func (g *goal) inFlight(s *sight) step {
 }
 
 // arrived decides for a partition with the right replicas: dirs, then leader.
-func (g *goal) arrived(s *sight) step {
+func (g *goal) arrived(s *observation) step {
 	next := step{do: doFinish}
 	for _, b := range g.placed {
 		switch r, want := s.replica(b), g.To.Dir(b); {
@@ -216,20 +230,17 @@ func (g *goal) arrived(s *sight) step {
 }
 
 // backward decides the next step in cancelling a change that may have begun.
-func (g *goal) backward(s *sight) step {
-	if st, is := g.absent(s); is {
-		return st
-	}
+func (g *goal) backward(s *observation) step {
 	there := s.heading(g.To.Replicas)
 	origin := len(s.Replicas)-len(s.Adding) == len(g.From.Replicas) && !slices.ContainsFunc(g.From.Replicas, func(b int32) bool {
 		return !slices.Contains(s.Replicas, b) || slices.Contains(s.Adding, b)
 	})
 	switch {
 	case s.moving() && there && origin:
-		return g.recall(s)
+		return g.cancellation(s)
 	case s.moving():
 		return step{do: doYield}
-	case g.recent && (there || s.heading(g.From.Replicas) || len(g.added) == 0):
+	case s.mayLag && (there || s.heading(g.From.Replicas) || len(g.added) == 0):
 		// A move that only removes still seems, just after it has ended, to have
 		// been cancelled. Putting its order back would then start a copy.
 	case there:
@@ -246,7 +257,7 @@ func (g *goal) backward(s *sight) step {
 			return st
 		}
 	case s.heading(g.From.Replicas):
-		return step{do: doRevert}
+		return step{do: doUndone}
 	case origin && g.leftByCancel(s.Replicas):
 		return step{do: doReorder}
 	}
@@ -260,9 +271,9 @@ func (g *goal) leftByCancel(replicas []int32) bool {
 	return slices.Equal(replicas[:len(kept)], kept)
 }
 
-// recall decides whether a reassignment in flight can be cancelled safely.
+// cancellation decides whether a reassignment in flight can be cancelled safely.
 // Cancelling drops the added replicas even if they are the only ones in sync.
-func (g *goal) recall(s *sight) step {
+func (g *goal) cancellation(s *observation) step {
 	left := s.countInSync(g.From.Replicas)
 	if g.unclean && !slices.ContainsFunc(g.From.Replicas, func(b int32) bool { return s.inSync(b) && s.replica(b) != nil }) {
 		// Kafka would not refuse here, so a view that may lag is not enough:
@@ -276,11 +287,8 @@ func (g *goal) recall(s *sight) step {
 	return step{do: doCancel}
 }
 
-// recovery decides for a replica that its broker, the one in added, refills.
-func (g *goal) recovery(s *sight) step {
-	if st, is := g.absent(s); is {
-		return st
-	}
+// recovery decides for a replica that its broker, the one in added, fetches anew.
+func (g *goal) recovery(s *observation) step {
 	switch b := g.added[0]; {
 	case !slices.Contains(s.Replicas, b), s.inSync(b) && s.replica(b) != nil:
 		// A broker that has just died is still listed as in sync, but does not answer.

@@ -1,4 +1,4 @@
-package reassign
+package engine
 
 import (
 	"fmt"
@@ -19,16 +19,13 @@ func outpacedBrokers(t throttle.Throttle, c plan.Cluster, p plan.Plan) []error {
 		rate      throttle.Rate
 		writes    float64
 	}
-	busy := map[plan.PartitionID]plan.Change{}
-	for _, ch := range p.Changes {
-		if ch.Traffic.Value > 0 {
-			busy[ch.ID()] = ch
-		}
-	}
 	worst := map[int32]need{}
-	for i := 0; i < len(c.Partitions) && len(busy) > 0; i++ {
-		ch, ok := busy[c.Partitions[i].ID()]
-		if !ok {
+	for _, ch := range p.Changes {
+		if ch.Traffic.Value == 0 {
+			continue
+		}
+		partition := find(c, ch.ID())
+		if partition == nil {
 			continue
 		}
 		check := func(broker int32, rate throttle.Rate, writes float64) {
@@ -43,7 +40,7 @@ func outpacedBrokers(t throttle.Throttle, c plan.Cluster, p plan.Plan) []error {
 		for _, b := range ch.DiskMoves() {
 			check(b, t.For(b).Disk, ch.Traffic.Value)
 		}
-		if leader := c.Partitions[i].CurrentLeader(); len(added) > 0 && leader != plan.NoLeader {
+		if leader := partition.CurrentLeader(); len(added) > 0 && leader != plan.NoLeader {
 			// Followers in sync are not slowed, but they spend the leader's quota.
 			check(leader, t.For(leader).Out, ch.Traffic.Value*float64(len(ch.From.Replicas)-1+len(added)))
 		}

@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/throttle"
+)
+
+// direction is one of the three ways in which a broker copies.
+type direction int
+
+const (
+	sending direction = iota
+	receiving
+	betweenDisks
+	directions
+)
+
+// of returns the rate. One between disks is required only for planned disk
+// moves, so a replica that arrives in the wrong dir is moved on at the rate in.
+func (d direction) of(r throttle.Rates) throttle.Rate {
+	return [directions]throttle.Rate{r.Out, r.In, cmp.Or(r.Disk, r.In)}[d]
+}
+
+// link is one broker in one direction: a rate, and a part of the window.
+type link struct {
+	broker    int32
+	direction direction
+	rate      throttle.Rate
+	// limit is its places in the window. slots counts the changes that use one,
+	// and queued those that wait for one.
+	limit, slots, queued int
+	// writes is the in-sync traffic that the running copies charge to its quota.
+	writes float64
+	lanes  []*lane
+	parked []*move
+
+	// throttled counts the changes that need its rate, and wanted is the rate
+	// that the ledger has been asked for.
+	throttled int
+	wanted    throttle.Rate
+
+	backlog
+}
+
+// backlog is the bytes that a link has yet to copy.
+type backlog struct {
+	// left covers the queued and the running changes.
+	left float64
+	// closing is the rate at which left falls. closed is its fall in this pass.
+	closing meter
+	closed  float64
+	// runningLeft and runningSize are what the running copies have left, and
+	// hold in all. Only [Run.Wait] keeps them.
+	runningLeft, runningSize float64
+}
+
+func (l *link) config() journal.Key {
+	name := [directions]string{throttle.OutRateConfig, throttle.InRateConfig, throttle.DiskRateConfig}[l.direction]
+	return journal.Key{Resource: admin.Resource{Broker: l.broker}, Name: name}
+}
+
+func limits(rate throttle.Rate) bool { return rate > 0 && rate != throttle.Unlimited }
+
+// pace is the rate to reckon with.
+func (l *link) pace() float64 {
+	if !limits(l.rate) {
+		return float64(throttle.GiBps)
+	}
+	return float64(l.rate)
+}
+
+// load is the seconds that the link needs at the least.
+func (l *link) load() float64 { return l.left / l.pace() }
+
+func (l *link) full() bool { return l.slots >= l.limit }
+
+// takes reports whether the link has room for another copy. Listed partitions
+// spend quota on their writes, so a link leaves half of it for catching up.
+func (l *link) takes(writes float64) bool {
+	return l.slots == 0 || !l.full() && (writes == 0 || l.writes+writes <= l.pace()/2)
+}
+
+// park queues m for a disk slot, behind the larger ones.
+func (l *link) park(m *move) {
+	i, _ := slices.BinarySearchFunc(l.parked, m.size, func(o *move, size plan.Bytes) int {
+		return cmp.Or(cmp.Compare(size, o.size), -1)
+	})
+	l.parked = slices.Insert(l.parked, i, m)
+}
+
+// ticket is a change's place in the queues, the window and the throttles.
+type ticket struct {
+	rank rank
+	// copies says that it has a copy between brokers to make, and repair that it
+	// replaces or drops a replica that is dead or out of sync.
+	copies, repair bool
+	// unblocked says that it has just left the blocked phase. It gets a look
+	// before it is blocked again: its partition may be gone, or someone else's.
+	unblocked bool
+
+	// source is the leader's link.
+	source    *link
+	receivers []*link
+	// slotted says that it has a place on those links. disk is the link on which
+	// it has a place for a disk move.
+	slotted bool
+	disk    *link
+	// pinned holds the dirs chosen at the start, where Kafka's choice might not fit.
+	pinned map[int32]string
+
+	throttles
+}
+
+// sourceWrites is what the partition's in-sync followers take of the leader's quota.
+func (m *move) sourceWrites() float64 {
+	return m.Traffic.Value * float64(len(m.From.Replicas)-1+len(m.added))
+}
+
+func (m *move) fitsWindow() bool {
+	return m.source.takes(m.sourceWrites()) && !slices.ContainsFunc(m.receivers, func(l *link) bool { return !l.takes(m.Traffic.Value) })
+}
+
+// countQueued adds n to the count of the changes that wait for each of m's links.
+func (m *move) countQueued(n int) {
+	if m.copies {
+		m.source.queued += n
+		for _, l := range m.receivers {
+			l.queued += n
+		}
+	}
+}
+
+// setSource makes a broker the source of m's copy.
+func (s *scheduler) setSource(m *move, leader int32) {
+	if leader == m.source.broker || leader == plan.NoLeader {
+		return
+	}
+	slotted, old, source := m.slotted, m.source, s.link(leader, sending)
+	s.useCopySlots(m, false)
+	old.left -= float64(m.net.left)
+	source.left += float64(m.net.left)
+	if m.phase == queued && m.copies {
+		old.queued--
+		source.queued++
+	}
+	m.source = source
+	s.useCopySlots(m, slotted)
+}
+
+// useCopySlots gives m its place in the window of copies, or takes it away.
+func (s *scheduler) useCopySlots(m *move, use bool) {
+	if m.slotted == use {
+		return
+	}
+	m.slotted, s.changed = use, true
+	n := sign(use)
+	s.inFlight.copies += n
+	m.source.slots += n
+	m.source.writes += float64(n) * m.sourceWrites()
+	for _, l := range m.receivers {
+		l.slots += n
+		l.writes += float64(n) * m.Traffic.Value
+	}
+}
+
+// useDiskSlot moves m's disk slot to l, which may be nil.
+func (s *scheduler) useDiskSlot(m *move, l *link) {
+	if old := m.disk; old != nil && old != l {
+		if old.slots--; old.slots == 0 {
+			s.inFlight.diskBrokers--
+		}
+	}
+	if l != nil && m.disk != l {
+		if l.slots++; l.slots == 1 {
+			s.inFlight.diskBrokers++
+		}
+	}
+	m.disk = l
+}
+
+func sign(positive bool) int {
+	if positive {
+		return 1
+	}
+	return -1
+}

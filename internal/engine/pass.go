@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
+)
+
+// Output is what the caller must do next.
+type Output struct {
+	// Facts are valid until the next call of the run.
+	Facts  []journal.Fact
+	Events []Event
+	// Request is nil once the pass has ended.
+	Request Request
+	// Err is what the pass failed on. Unless [admin.Refused] says so of it, the
+	// next pass may succeed.
+	Err error
+}
+
+// pass is the state of the pass under way.
+type pass struct {
+	// todo holds what is left of the pass, in order. added holds the tasks that
+	// the present task has added, which come before the rest.
+	todo, added []task
+	// errs holds the failures that did not stop the pass.
+	errs []error
+	// failingSince is when passes began to fail, or zero.
+	failingSince time.Time
+}
+
+// task is a request with the function that takes its reply. With no request,
+// the function is simply called in its turn. An error ends the pass.
+type task struct {
+	request Request
+	take    func(Reply) error
+}
+
+// Pass begins a pass: observe, decide, record, act.
+func (r *Run) Pass(now time.Time) Output {
+	return r.begin(now, r.consultFirst, r.lookAtActive, r.closeReadings, r.takeSteps, r.tendCuts, r.survey, r.admit, r.syncConfigs, r.act, r.finish)
+}
+
+// Look begins a pass that only observes, for an up-to-date [Run.Status].
+func (r *Run) Look(now time.Time) Output { return r.begin(now, r.consultFirst, r.lookAtActive) }
+
+// Flush returns the facts and events that have gathered outside a pass.
+func (r *Run) Flush() Output {
+	out := Output{Facts: r.rec.TakeUnsaved(), Events: r.events}
+	r.events = nil
+	return out
+}
+
+func (r *Run) begin(now time.Time, stages ...func()) Output {
+	r.pass.todo, r.pass.added, r.pass.errs = nil, nil, nil
+	r.then(stages...)
+	r.now = now
+	return r.advance(nil)
+}
+
+// Answer takes the reply to the latest request.
+func (r *Run) Answer(now time.Time, reply Reply) Output {
+	r.now = now
+	return r.advance(r.pass.next(reply))
+}
+
+// advance goes through the tasks until one needs a reply or fails.
+func (r *Run) advance(err error) Output {
+	p := &r.pass
+	for ; err == nil; err = p.next(Reply{}) {
+		if p.todo, p.added = slices.Insert(p.todo, 0, p.added...), p.added[:0]; len(p.todo) == 0 {
+			break
+		}
+		if request := p.todo[0].request; request != nil {
+			out := r.Flush()
+			out.Request = request
+			return out
+		}
+	}
+	if err == nil {
+		err = errors.Join(p.errs...)
+	}
+	if err == nil {
+		p.failingSince = time.Time{}
+	} else if p.failingSince.IsZero() {
+		if p.failingSince = r.now; !admin.Refused(err) {
+			r.say(EventWarning, "trying again: "+err.Error())
+		}
+	}
+	out := r.Flush()
+	out.Err = err
+	return out
+}
+
+func (p *pass) next(reply Reply) error {
+	take := p.todo[0].take
+	p.todo = slices.Delete(p.todo, 0, 1)
+	return take(reply)
+}
+
+// ask has a request sent once the present task and those that it has added are done.
+func (r *Run) ask(request Request, take func(Reply) error) {
+	r.pass.added = append(r.pass.added, task{request, take})
+}
+
+// then has each function called in its turn, like the taker of a reply.
+func (r *Run) then(fs ...func()) {
+	for _, f := range fs {
+		r.ask(nil, func(Reply) error {
+			f()
+			return nil
+		})
+	}
+}

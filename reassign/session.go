@@ -1,0 +1,153 @@
+package reassign
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/engine"
+	"github.com/kmove/kmove/internal/journal"
+)
+
+// session is a run that this process has taken up: its engine, with the cluster
+// and the journal that the engine's output goes to. One pass is made at a time.
+type session struct {
+	driver admin.Driver
+	cfg    Config
+	writer JournalWriter // nil without a journal
+	// unsaved holds the facts that are not in the journal yet.
+	unsaved []journal.Fact
+	// broken is the error that keeps the session from making further passes.
+	broken error
+
+	// mu guards the fields below. It is never held across I/O.
+	mu     sync.Mutex
+	rec    *journal.Record
+	engine *engine.Run
+	// events holds those that the hooks have yet to hear, and telling says that
+	// a call is at the hooks.
+	events  []engine.Event
+	telling bool
+}
+
+func (s *session) locked(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+// step makes one call of the engine, and keeps the facts and events that it returns.
+func (s *session) step(call func(*engine.Run, time.Time) engine.Output) (out engine.Output) {
+	now := s.driver.Now()
+	s.locked(func() {
+		out = call(s.engine, now)
+		if s.events = append(s.events, out.Events...); s.writer != nil {
+			s.unsaved = append(s.unsaved, out.Facts...)
+		}
+	})
+	return out
+}
+
+// errPanicked spoils a session that the caller's gate or policy left in mid-pass.
+var errPanicked = errors.New("a pass of the run panicked; resume it")
+
+// pass answers the engine's requests until the pass that begin starts has ended.
+func (s *session) pass(ctx context.Context, begin func(*engine.Run, time.Time) engine.Output) error {
+	if s.broken != nil {
+		return s.broken
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			s.broken = errPanicked
+		}
+	}()
+	err := s.exchange(ctx, s.step(begin))
+	returned = true
+	return err
+}
+
+func (s *session) exchange(ctx context.Context, out engine.Output) error {
+	for out.Request != nil {
+		if engine.Writes(out.Request) {
+			// Appending even no facts tells a runner that it has lost the journal.
+			if err := s.save(ctx); err != nil {
+				return err
+			}
+		}
+		reply := s.serve(ctx, out.Request)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		out = s.step(func(e *engine.Run, now time.Time) engine.Output { return e.Answer(now, reply) })
+	}
+	if len(s.unsaved) > 0 {
+		return errors.Join(out.Err, s.save(ctx))
+	}
+	return out.Err
+}
+
+// save appends the unsaved facts to the journal.
+func (s *session) save(ctx context.Context) error {
+	if s.writer == nil || s.broken != nil {
+		return s.broken
+	}
+	if err := ctx.Err(); err != nil {
+		return err // a failed write would break the session for its other callers too
+	}
+	entry, err := journal.EncodeFacts(s.unsaved)
+	if err == nil {
+		err = s.writer.Append(ctx, entry)
+	}
+	if s.unsaved = s.unsaved[:0]; err != nil {
+		s.broken = fmt.Errorf("writing the journal: %w", err)
+	}
+	return s.broken
+}
+
+// tell calls the hooks. Passes that are made meanwhile, by a hook or by another
+// goroutine, leave their events to it, and of their statuses the one that has
+// Ended. So hooks never overlap, and one that calls the Runner does not recurse.
+func (s *session) tell(ctx context.Context, status Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.telling {
+		return
+	}
+	s.telling = true
+	defer func() { s.telling = false }()
+	for fresh := true; fresh || len(s.events) > 0; {
+		s.callHooks(ctx, status, fresh)
+		if fresh = s.rec.Ended && !status.Ended; fresh {
+			status = statusOf(s.rec, s.engine)
+		}
+	}
+}
+
+// callHooks gives up s.mu while the hooks run.
+func (s *session) callHooks(ctx context.Context, status Status, withStatus bool) {
+	events := s.events
+	s.events = nil
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	for _, e := range events {
+		event := Event{Time: e.Time, Kind: EventKind(e.Kind), Move: moveOf(e.Move), Detail: e.Detail}
+		if s.cfg.Logger != nil {
+			event.log(ctx, s.cfg.Logger)
+		}
+		if s.cfg.OnEvent != nil {
+			s.cfg.OnEvent(event)
+		}
+	}
+	if withStatus && s.cfg.OnStatus != nil {
+		s.cfg.OnStatus(status)
+	}
+}
+
+func (s *session) status() (status Status) {
+	s.locked(func() { status = statusOf(s.rec, s.engine) })
+	return status
+}
