@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unique"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kmove/kmove/plan"
 )
@@ -117,11 +120,11 @@ func (p *parser) describeLine(at position, text []byte) bool {
 		p.fault(at, p.describeHeader(at, *r))
 		return true
 	}
-	e := entry{Partition: plan.Partition{Partition: -1}}
+	var e entry
 	if err := p.describeRow(*r, &e); err != nil {
 		p.fault(at, e.place(err))
 	} else {
-		p.listing.add(p.scanner, at, &e)
+		p.listing.add(p.input, at, &e)
 	}
 	return true
 }
@@ -139,7 +142,7 @@ func (p *parser) topicName(r row) (string, error) {
 	if name == "" || !isWord(name) {
 		return "", invalid("%s is no topic name; the line is cut short or damaged", excerpt(name))
 	}
-	return p.intern([]byte(name)), nil
+	return unique.Make(name).Value(), nil
 }
 
 func (p *parser) describeRow(r row, e *entry) (err error) {
@@ -160,22 +163,28 @@ func (p *parser) describeRow(r row, e *entry) (err error) {
 		case "Partition":
 			var n int32
 			if n, err = parseID(c.value); err == nil {
-				e.Partition.Partition = n
+				e.Partition = plan.Known(n)
 			}
 		case "Leader":
-			if e.Leader = plan.Known(plan.NoLeader); c.value != "none" && c.value != "-1" {
-				e.Leader.Value, err = parseID(c.value)
+			leader := plan.NoLeader
+			if c.value != "none" && c.value != "-1" {
+				leader, err = parseID(c.value)
 			}
+			e.Leader = plan.Known(brokerOrNone(leader))
 		case "Replicas":
-			e.Replicas, err = p.brokerList(c.value)
+			e.Replicas, err = parseBrokers(c.value)
 		case "Isr":
-			if e.ISR, err = p.brokerList(c.value); e.ISR == nil {
+			if e.ISR, err = parseBrokers(c.value); e.ISR == nil {
 				e.ISR = []int32{}
 			}
 		case "Adding Replicas":
-			e.Adding, err = p.brokerList(c.value)
+			e.Adding, err = parseBrokers(c.value)
 		case "Removing Replicas":
-			e.Removing, err = p.brokerList(c.value)
+			e.Removing, err = parseBrokers(c.value)
+		case "Offline", "Offline Replicas", "OfflineReplicas":
+			e.Offline, err = parseBrokers(c.value)
+		case "Observers":
+			e.Observers, err = parseBrokers(c.value)
 		}
 		if err != nil {
 			return fmt.Errorf("column %q: %w", c.name, err)
@@ -184,22 +193,22 @@ func (p *parser) describeRow(r row, e *entry) (err error) {
 	return nil
 }
 
-func (p *parser) brokerList(text string) ([]int32, error) {
+func parseBrokers(text string) ([]int32, error) {
 	if text == "" {
 		return nil, nil
 	}
 	if strings.Count(text, ",") >= maxWidth {
-		return nil, tooLarge(maxWidth, replicasNoun)
+		return nil, errWide
 	}
+	ids := make([]int32, 0, strings.Count(text, ",")+1)
 	for item := range strings.SplitSeq(text, ",") {
 		id, err := parseID(strings.TrimSpace(item))
 		if err != nil {
-			p.numbers.cut()
 			return nil, err
 		}
-		p.numbers.add(id)
+		ids = append(ids, id)
 	}
-	return p.numbers.cut(), nil
+	return ids, nil
 }
 
 func (p *parser) describeHeader(at position, r row) error {
@@ -239,9 +248,13 @@ func (p *parser) addTopic(name, id string, t plan.Topic) error {
 }
 
 // topicSettings reads the column "Configs". That mixes the topic's own configs
-// with the brokers', so none is taken for an override.
+// with the brokers', so only the placement constraints are kept as an override.
 func topicSettings(column string) (plan.Topic, error) {
 	const policy = "cleanup.policy"
+	column, overrides, err := cutConstraints(column)
+	if err != nil {
+		return plan.Topic{}, err
+	}
 	configs := map[string]string{}
 	var last string
 	for item := range strings.SplitSeq(strings.ReplaceAll(column, " ", ""), ",") {
@@ -261,6 +274,7 @@ func topicSettings(column string) (plan.Topic, error) {
 		return plan.Optional[int64]{Value: n, Known: ok}
 	}
 	t := plan.Topic{
+		Overrides:       overrides,
 		MinISR:          int(number("min.insync.replicas").Value),
 		UncleanElection: strings.EqualFold(configs["unclean.leader.election.enable"], "true"),
 		Tiered:          strings.EqualFold(configs["remote.storage.enable"], "true"),
@@ -279,9 +293,23 @@ func topicSettings(column string) (plan.Topic, error) {
 	if size, ok := limit("retention.bytes"); ok {
 		t.Retention.Size = plan.Known(plan.Bytes(size))
 	}
-	var err error
-	t.Cleanup, err = parseCleanup(cmp.Or(configs[policy], "delete"))
+	t.Cleanup, err = parseCleanup(cleanupName(cmp.Or(configs[policy], "delete")))
 	return t, cmp.Or(failed, err)
+}
+
+// cutConstraints takes Confluent's placement constraints out of the column
+// "Configs". They are JSON, so their commas do not separate configs.
+func cutConstraints(column string) (rest string, overrides map[string]string, err error) {
+	const name = "confluent.placement.constraints"
+	before, after, _ := strings.Cut(column, name+"=")
+	if after = strings.TrimSpace(after); after == "" || after[0] == ',' {
+		return column, nil, nil
+	}
+	constraints, err := jsontext.NewDecoder(strings.NewReader(after)).ReadValue()
+	if err != nil {
+		return "", nil, invalid("the config %s is not whole JSON; the line is cut short or wrapped", name)
+	}
+	return strings.TrimRight(before, " ,") + after[len(constraints):], map[string]string{name: string(constraints)}, nil
 }
 
 // checkCounts compares each header with the rows that came.

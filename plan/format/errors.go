@@ -32,6 +32,11 @@ var (
 	ErrDuplicateTopic error = invalid("named twice")
 )
 
+var (
+	errNoTopic  = invalid(`the "topic" is missing or empty`)
+	errLongList = tooLarge(maxPartitions, "partitions, or items of any one list")
+)
+
 // invalidError is a plan.ErrInvalid that does not say so in its text.
 type invalidError struct{ text string }
 

@@ -23,6 +23,7 @@ const (
 	KindDescribe     Kind = "the output of kafka-topics --describe"
 	KindLogDirs      Kind = "the output of kafka-log-dirs --describe"
 	KindZooKeeper    Kind = "the output of a ZooKeeper shell"
+	KindKcat         Kind = "the output of kcat -L -J"
 )
 
 // File is what [Read] found in a file. Its methods fail with [ErrWrongKind] if
@@ -38,9 +39,12 @@ type File struct {
 	hasState bool
 	named    map[int32]struct{}
 	// These add to partitions and brokers that another file may list.
-	logDirs []brokerEntry
+	logDirs []brokerReport
 	leaders []plan.Partition
-	racks   []plan.Broker
+	// registered are brokers that ZooKeeper or kcat shows as live. If
+	// listsLiveBrokers is set, no other broker is live.
+	registered       []plan.Broker
+	listsLiveBrokers bool
 
 	// target is a proposal, or the entries of a plan that lack a starting point.
 	target    []plan.Partition

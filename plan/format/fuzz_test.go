@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -29,9 +30,7 @@ func fuzzFiles(f *testing.F, seeds ...string) {
 			t.Fatalf("at once: %v; by the byte: %v", err, slowErr)
 		}
 		if err != nil {
-			if !errors.As(err, new(*format.Error)) || !errors.Is(err, plan.ErrInvalid) && !errors.Is(err, format.ErrTooLarge) && !errors.Is(err, format.ErrVersion) {
-				t.Fatalf("an error of no class: %v", err)
-			}
+			wantClassed(t, err)
 			return
 		}
 		m := meaningOf(t, file)
@@ -50,13 +49,17 @@ func fuzzFiles(f *testing.F, seeds ...string) {
 	})
 }
 
-func FuzzSnapshotAndPlan(f *testing.F) { fuzzFiles(f, "v1/snapshot.json", "v1/plan.json") }
-func FuzzReassignment(f *testing.F)    { fuzzFiles(f, "reassignment.json", "topics.json", "generate.txt") }
-func FuzzDescribe(f *testing.F)        { fuzzFiles(f, "describe.txt") }
-func FuzzLogDirs(f *testing.F)         { fuzzFiles(f, "log-dirs.txt") }
-func FuzzZooKeeper(f *testing.F)       { fuzzFiles(f, "zookeeper.txt") }
+func FuzzSnapshotAndPlan(f *testing.F) {
+	fuzzFiles(f, "v1/snapshot.json", "v1/plan.json", "v2/snapshot.json", "v2/plan.json")
+}
+func FuzzReassignment(f *testing.F) { fuzzFiles(f, "reassignment.json", "topics.json", "generate.txt") }
+func FuzzDescribe(f *testing.F)     { fuzzFiles(f, "describe.txt") }
+func FuzzLogDirs(f *testing.F)      { fuzzFiles(f, "log-dirs.txt") }
+func FuzzKcat(f *testing.F)         { fuzzFiles(f, "kcat.json") }
+func FuzzZooKeeper(f *testing.F)    { fuzzFiles(f, "zookeeper.txt") }
 
-// FuzzSyntax compares the scanner with encoding/json.
+// FuzzSyntax checks against encoding/json that dropping comments and finding the
+// end of a document leave the syntax as it is.
 func FuzzSyntax(f *testing.F) {
 	for _, seed := range []string{`"a\u00e9\ud83d\ude00\n\/"`, `[1,-0.5e+3,{"a":null},true]`, `[1,]`, `01`, `"é`} {
 		f.Add(seed)
@@ -64,8 +67,9 @@ func FuzzSyntax(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		text := `{"partitions":[],"x":` + value + "}"
 		_, err := format.ReadCluster(strings.NewReader(text))
-		lenient := strings.Contains(value, "//") || strings.Contains(value, "}") // a comment, or text after the document
-		strict := !utf8.ValidString(value) || strings.Contains(strings.ToLower(value), `\ud`) || len(value) > 300 || errors.Is(err, format.ErrTooLarge)
+		lenient := strings.Contains(value, "//") || strings.ContainsAny(value, "}\u00a0") // a comment, or text after the document
+		strict := !utf8.ValidString(value) || strings.Contains(strings.ToLower(value), `\ud`) || len(value) > 300 || errors.Is(err, format.ErrTooLarge) ||
+			strings.Contains(fmt.Sprint(err), "comes twice")
 		if json.Valid([]byte(value)) && err != nil && !strict || !json.Valid([]byte(text)) && err == nil && !lenient {
 			t.Fatalf("valid: %v, error: %v", json.Valid([]byte(value)), err)
 		}
@@ -85,8 +89,15 @@ func FuzzRacks(f *testing.F) {
 		if err := racks.UnmarshalText([]byte(flag)); err != nil {
 			return
 		}
-		if c := racks.Apply(plan.Cluster{}); c.Validate() != nil || len(c.Brokers) == 0 || c.Brokers[0].Rack == "" {
+		if c := racks.Apply(plan.Cluster{}); c.Validate() != nil || len(c.Brokers) == 0 || c.Brokers[0].Rack != racks[c.Brokers[0].ID] {
 			t.Fatalf("%q gives %+v", flag, c.Brokers)
 		}
 	})
+}
+
+func wantClassed(t *testing.T, err error) {
+	t.Helper()
+	if !errors.As(err, new(*format.Error)) || !errors.Is(err, plan.ErrInvalid) && !errors.Is(err, format.ErrTooLarge) && !errors.Is(err, format.ErrVersion) {
+		t.Fatalf("an error of no class: %v", err)
+	}
 }

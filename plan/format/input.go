@@ -3,114 +3,181 @@ package format
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/kmove/kmove/plan"
 )
 
 // The limits on input.
 const (
-	maxFile       = 1 << 30
+	maxFile       = plan.GiB
 	maxPartitions = 5_000_000
 	maxBrokers    = 10_000
-	maxReplicas   = 5 * maxPartitions
 	maxDepth      = 64
 	// maxWidth bounds the lists that are searched for each of their own
 	// entries: a partition's replicas and a broker's log dirs.
-	maxWidth  = 1000
+	maxWidth = 1000
+	// maxEntry bounds the text of one partition, and of one ZooKeeper node.
+	maxEntry  = 4 << 20
 	maxToken  = 1 << 20
 	maxFaults = 20
 )
 
-var errFileSize = fmt.Errorf("%w: a file may hold at most 1 GiB", ErrTooLarge)
+const (
+	eof = -1
+	// noBreakSpace stands for a space in text that was copied from a page.
+	noBreakSpace = "\u00a0"
+	// notText is the complaint about bytes that cannot be part of any file.
+	notText = "this is not text; save the file as UTF-8, or as UTF-16 with a byte order mark"
+)
 
-// openText returns r as UTF-8 without a byte order mark, failing at the limit.
-func openText(r io.Reader) (io.Reader, error) {
-	if file, ok := r.(interface{ Stat() (fs.FileInfo, error) }); ok {
-		if info, err := file.Stat(); err == nil && info.Size() > maxFile {
-			return nil, errFileSize
-		}
-	}
-	in := bufio.NewReader(&limitReader{r: r, left: maxFile})
-	head, err := in.Peek(3)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	var order binary.ByteOrder
-	mark := 0
-	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		return nil, invalid("the file is compressed with gzip; unpack it first")
-	case bytes.HasPrefix(head, []byte("\xef\xbb\xbf")):
-		mark = 3
-	case bytes.HasPrefix(head, []byte("\xff\xfe")):
-		order, mark = binary.LittleEndian, 2
-	case bytes.HasPrefix(head, []byte("\xfe\xff")):
-		order, mark = binary.BigEndian, 2
-	case len(head) > 1 && head[0] != 0 && head[1] == 0:
-		order = binary.LittleEndian
-	case len(head) > 1 && head[0] == 0 && head[1] != 0:
-		order = binary.BigEndian
-	}
-	if _, err := in.Discard(mark); err != nil || order == nil {
-		return in, err
-	}
-	return &utf16Reader{in: in, order: order}, nil
+// input reads a file as lines of text, and keeps track of the place and of what
+// has gone wrong. After a fatal error it reports the end of the file, so that
+// every loop ends without a check of its own.
+type input struct {
+	name string
+	text *bufio.Reader
+	// at is the place of the next byte.
+	at position
+
+	faults  []error
+	stopped bool
 }
 
+// openInput returns r as UTF-8 text, of which it refuses more than limit bytes.
+func openInput(r io.Reader, limit plan.Bytes) *input {
+	in := &input{at: position{line: 1, column: 1}}
+	if named, ok := r.(interface{ Name() string }); ok {
+		in.name = named.Name()
+	}
+	tooLong := fmt.Errorf("%w: this kind of file may hold at most %v", ErrTooLarge, limit)
+	if file, ok := r.(interface{ Stat() (fs.FileInfo, error) }); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > int64(limit) {
+			in.fail(position{}, tooLong)
+		}
+	}
+	limited := &limitReader{r: r, left: int64(limit), err: tooLong}
+	in.text = bufio.NewReaderSize(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), maxToken)
+	return in
+}
+
+// limitReader fails at its limit, where io.LimitReader would report the end of the file.
 type limitReader struct {
 	r    io.Reader
 	left int64
+	err  error
 }
 
 func (l *limitReader) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
 	if l.left -= int64(n); l.left < 0 {
-		return 0, errFileSize
+		return 0, l.err
 	}
 	return n, err
 }
 
-// utf16Reader turns UTF-16 into UTF-8. Its buffers must have room for a character.
-type utf16Reader struct {
-	in    io.Reader
-	order binary.ByteOrder
-	pair  [2]byte
+// position is a place in a file. The zero position is the file as a whole.
+type position struct {
+	line, column int
+	// afterCR is set if a line feed here would complete a CRLF.
+	afterCR bool
 }
 
-var errUTF16 = invalid("the UTF-16 text is damaged or cut short; save the file again")
-
-func (u *utf16Reader) Read(p []byte) (int, error) {
-	n := 0
-	for n+utf8.UTFMax <= len(p) {
-		r, err := u.unit()
-		if err != nil {
-			return n, err
+// after returns the position that follows text.
+func (p position) after(text []byte) position {
+	for _, c := range text {
+		switch {
+		case c == '\r' || c == '\n' && !p.afterCR:
+			p.line, p.column = p.line+1, 1
+		case c != '\n' && utf8.RuneStart(c):
+			p.column++
 		}
-		if utf16.IsSurrogate(r) {
-			low, err := u.unit()
-			if err != nil && !errors.Is(err, io.EOF) {
-				return n, err
-			}
-			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
-				return n, errUTF16
-			}
-		}
-		n += utf8.EncodeRune(p[n:], r)
+		p.afterCR = c == '\r'
 	}
-	return n, nil
+	return p
 }
 
-func (u *utf16Reader) unit() (rune, error) {
-	switch n, err := io.ReadFull(u.in, u.pair[:]); {
-	case n == 1 && errors.Is(err, io.ErrUnexpectedEOF):
-		return 0, errUTF16
-	case err != nil:
-		return 0, err
+// fault records an error, unless it is nil, after which reading can go on.
+func (in *input) fault(at position, err error) {
+	if err != nil && !in.stopped {
+		in.faults = append(in.faults, &Error{File: in.name, Line: at.line, Column: at.column, Err: err})
+		in.stopped = len(in.faults) == maxFaults
 	}
-	return rune(u.order.Uint16(u.pair[:])), nil
+}
+
+// fail records a fatal error.
+func (in *input) fail(at position, err error) {
+	in.fault(at, err)
+	in.stopped = true
+}
+
+// ahead returns unread bytes: at least n of them, unless the file ends first.
+// They are valid until the input moves.
+func (in *input) ahead(n int) []byte {
+	if in.stopped {
+		return nil
+	}
+	if _, err := in.text.Peek(n); err != nil && !errors.Is(err, io.EOF) {
+		in.fail(in.at, err)
+		return nil
+	}
+	text, _ := in.text.Peek(in.text.Buffered())
+	return text
+}
+
+// consume moves past the next n bytes, which have been looked at.
+func (in *input) consume(n int) {
+	text, _ := in.text.Peek(n)
+	in.at = in.at.after(text)
+	_, _ = in.text.Discard(n)
+}
+
+// peek passes over space and comments, and returns the next byte or eof.
+func (in *input) peek() int {
+	for {
+		text := in.ahead(2)
+		switch blank := len(text) - len(bytes.TrimLeft(text, " \t\r\n")); {
+		case len(text) == 0:
+			return eof
+		case blank > 0:
+			in.consume(blank)
+		case bytes.HasPrefix(text, []byte(noBreakSpace)):
+			in.consume(len(noBreakSpace))
+		case bytes.HasPrefix(text, []byte("//")):
+			in.skipLine()
+		default:
+			return int(text[0])
+		}
+	}
+}
+
+// restOfLine returns up to maxToken bytes before the next line break, without
+// consuming them. They are valid until the input moves.
+func (in *input) restOfLine() []byte {
+	for seen := 0; ; {
+		text := in.ahead(seen + 1)
+		if len(text) <= seen {
+			return text
+		}
+		if i := bytes.IndexAny(text[seen:], "\r\n"); i >= 0 {
+			return text[:seen+i]
+		}
+		if seen = len(text); seen == maxToken {
+			return text
+		}
+	}
+}
+
+// skipLine moves to the next line break.
+func (in *input) skipLine() {
+	for n := maxToken; n == maxToken; in.consume(n) {
+		n = len(in.restOfLine())
+	}
 }

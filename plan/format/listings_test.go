@@ -36,7 +36,8 @@ func TestFilesBecomeClusters(t *testing.T) {
 		dir 1 /d1 other=70
 		dir 1 /d2
 		dir 2,5 /d1
-		dir 2 /d2 offline`
+		dir 2 /d2 offline
+		hidden my-logs-0 1`
 	const t0 = "t-0 1,2 leader=1 isr=1"
 	describe, logDirs := sample(t, "describe.txt"), sample(t, "log-dirs.txt")
 	for name, tc := range map[string]struct {
@@ -45,9 +46,9 @@ func TestFilesBecomeClusters(t *testing.T) {
 	}{
 		"4.x":                 {[]string{describe}, described},
 		"2.0":                 {[]string{"Topic:t\tPartitionCount:1\tReplicationFactor:2\tConfigs:\tMarkedForDeletion:true\n\t" + row + "\tMarkedForDeletion: true"}, "topic t\n" + t0},
-		"2.x without leader":  {[]string{"Topic: t Partition: 0 Leader: -1 Replicas: 1 Isr:"}, "t-0 1 leader=none isr="},
+		"2.x without leader":  {[]string{"Topic: t Partition: 0 Leader: -1 Replicas: 1 Isr:"}, "broker 1 offline\nt-0 1 leader=none isr="},
 		"rows without topic":  {[]string{"Topic: t PartitionCount: 1\n Partition: 0 Leader: 1 Replicas: 1, 2 Isr: 1"}, "topic t\n" + t0},
-		"unknown columns":     {[]string{row + " Offline Replicas: 2 Observers: 3 Link State: ACTIVE"}, t0},
+		"unknown columns":     {[]string{row + " Mirror Lag: 2 Witnesses: 3 Link State: ACTIVE"}, t0},
 		"prefix and colours":  {[]string{"kafka-1 | " + strings.Replace(row, "Partition", "\x1b[1;31mPartition\x1b[m", 1)}, t0},
 		"capitalised topic":   {[]string{"Topic: Orders Partition: 0 Replicas: 1,2 Isr: Adding Replicas: 2 Removing Replicas:"}, "Orders-0 1,2 isr= adding=2"},
 		"tiered":              {[]string{"Topic: t PartitionCount: 1 Configs: remote.storage.enable=true,retention.ms=9,local.retention.ms=-2,local.retention.bytes=5\n" + row}, "topic t tiered retention=9ms retention-size=5\n" + t0},
@@ -121,7 +122,7 @@ func TestFilesThatDisagreeDoNotMerge(t *testing.T) {
 		wantError(t, err, format.ErrConflict)
 	}
 	describe, logDirs := sample(t, "describe.txt"), sample(t, "log-dirs.txt")
-	_, err := merge(describe, strings.Replace(logDirs, `"broker":2`, `"broker":3`, 1))
+	_, err := merge(describe, strings.NewReplacer(`"broker":1`, `"broker":3`, `"broker":5`, `"broker":1`).Replace(logDirs))
 	wantError(t, err, format.ErrConflict, "orders-0", "broker 3")
 	_, err = merge(describe, logDirs, strings.Replace(logDirs, "990", "991", 1))
 	wantError(t, err, format.ErrConflict, "orders-0", "991")
@@ -140,17 +141,17 @@ func TestMergingLeavesFilesAsTheyWere(t *testing.T) {
 
 func TestRacksFromAFlag(t *testing.T) {
 	var racks format.Racks
-	for _, flag := range []string{"1:a, 2:eu:b", "3:c,4:d,1:a"} {
+	for _, flag := range []string{"1:a, 2:eu:b", "3:c,4:d,1:a", "6, 5:, 2"} {
 		if err := racks.UnmarshalText([]byte(flag)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	c := plantest.Cluster(t, "broker 1,2,5 rack=x\nt-0 1,3")
-	want := plantest.Cluster(t, "broker 1,2,4,5 rack=a,eu:b,d,x\nbroker 3 rack=c offline\nt-0 1,3")
+	want := plantest.Cluster(t, "broker 1,2,4,5 rack=a,eu:b,d,x\nbroker 3 rack=c offline\nbroker 6\nt-0 1,3")
 	if diff := plantest.Diff(want, racks.Apply(c)); diff != "" || c.Brokers[0].Rack != "x" {
 		t.Error(diff, c.Brokers)
 	}
-	for _, flag := range []string{"", "7", "7:", "a:7", "-7:a", "7:a,", "7:a 8:b", "1:z"} {
+	for _, flag := range []string{"", "7 8", "a:7", "-7:a", "7:a,", "7:a 8:b", "1:z"} {
 		wantError(t, racks.UnmarshalText([]byte(flag)), plan.ErrInvalid)
 	}
 }

@@ -15,12 +15,28 @@ import (
 // fills in what the others leave unknown, and where two disagree that is an
 // [ErrConflict]. Of the stock tool's output it takes the current document.
 //
-// Brokers that no file lists are those that the replicas name, and are taken to
-// be live. One that a snapshot names and does not list stays lost.
+// Brokers that no file lists are those that the replicas name. One that a
+// snapshot names and does not list stays lost. [MergeWithNotes] says what else
+// is concluded from the output of Kafka's tools.
 func Merge(files ...*File) (plan.Cluster, error) {
+	c, _, err := MergeWithNotes(files...)
+	return c, err
+}
+
+// MergeWithNotes is [Merge], and also returns a sentence for people about each
+// conclusion that the files support but do not state:
+//
+//   - A broker that kcat does not list is offline. So is one that shows no
+//     sign of life, and has a replica that is offline or leaderless, or several
+//     that are out of sync.
+//   - The replicas that a broker with a failed log dir does not report are in
+//     [plan.Partition.Offline].
+//   - What only kafka-log-dirs shows is in [plan.Cluster.Hidden] if no file
+//     lists the partition, and otherwise in [plan.Cluster.Strays].
+func MergeWithNotes(files ...*File) (plan.Cluster, []string, error) {
 	for _, f := range files {
 		if !f.hasState {
-			return plan.Cluster{}, f.wrongKind("does not say where replicas are now; give a snapshot, or " + string(KindDescribe))
+			return plan.Cluster{}, nil, f.wrongKind("does not say where replicas are now; give a snapshot, or " + string(KindDescribe))
 		}
 	}
 	m := merger{brokers: map[int32]int{}}
@@ -32,13 +48,13 @@ func Merge(files ...*File) (plan.Cluster, error) {
 	if len(m.cluster.Partitions) == 0 {
 		for _, f := range files {
 			if len(f.logDirs) > 0 {
-				return plan.Cluster{}, f.wrongKind("lacks the order of replicas; give " + string(KindDescribe) + " as well")
+				return plan.Cluster{}, nil, f.wrongKind("lacks the order of replicas; give " + string(KindDescribe) + " as well")
 			}
 		}
 	}
 	for _, f := range files {
 		m.file = f.name
-		for _, b := range f.racks {
+		for _, b := range f.registered {
 			m.broker(b)
 		}
 		for _, p := range f.leaders {
@@ -48,6 +64,7 @@ func Merge(files ...*File) (plan.Cluster, error) {
 	m.file = ""
 	m.addLogDirs(files)
 	m.addNamed(files)
+	m.markDeadBrokers(files)
 	return m.result()
 }
 
@@ -57,6 +74,7 @@ type merger struct {
 	// file is the name of the one being added.
 	file    string
 	errs    []error
+	notes   []string
 	brokers map[int32]int
 	// partitions is nil as long as the cluster's are those of one file.
 	partitions map[plan.PartitionID]int
@@ -68,7 +86,7 @@ func (m *merger) fail(err error) {
 	}
 }
 
-func (m *merger) result() (plan.Cluster, error) {
+func (m *merger) result() (plan.Cluster, []string, error) {
 	c := m.cluster
 	switch {
 	case len(c.Partitions) > maxPartitions:
@@ -82,9 +100,9 @@ func (m *merger) result() (plan.Cluster, error) {
 		m.fail(c.Validate())
 	}
 	if len(m.errs) > 0 {
-		return plan.Cluster{}, errors.Join(m.errs...)
+		return plan.Cluster{}, nil, errors.Join(m.errs...)
 	}
-	return c, nil
+	return c, m.notes, nil
 }
 
 // index finds the cluster's partitions, and makes them safe to change.
@@ -102,9 +120,9 @@ func (m *merger) index() map[plan.PartitionID]int {
 func (m *merger) addState(f *File) {
 	c := &m.cluster
 	m.fail(fill("the cluster id", &c.ID, f.state.ID))
-	if rules := f.state.Rules; rulesJSON.zero(&c.Rules) {
+	if rules := f.state.Rules; c.Rules.Empty() {
 		c.Rules = rules
-	} else if !rulesJSON.zero(&rules) && !reflect.DeepEqual(c.Rules, rules) {
+	} else if !rules.Empty() && !reflect.DeepEqual(c.Rules, rules) {
 		m.fail(fmt.Errorf(`%w: its "rules" differ from those of an earlier file; keep the rules in one`, ErrConflict))
 	}
 	for _, b := range f.state.Brokers {
@@ -116,13 +134,11 @@ func (m *merger) addState(f *File) {
 	for _, name := range slices.Sorted(maps.Keys(f.state.Topics)) {
 		m.fail(mergeTopic(c, name, f.state.Topics[name]))
 	}
-	hidden := map[plan.ReplicaID]bool{}
-	for _, h := range c.Hidden {
-		hidden[h] = true
-	}
-	for _, h := range f.state.Hidden {
-		if !hidden[h] {
-			c.Hidden = append(c.Hidden, h)
+	c.Hidden, c.Strays = union(c.Hidden, f.state.Hidden), union(c.Strays, f.state.Strays)
+	earlier := len(c.Measurements)
+	for _, next := range f.state.Measurements {
+		if !slices.ContainsFunc(c.Measurements[:earlier], func(m plan.Measurement) bool { return reflect.DeepEqual(m, next) }) {
+			c.Measurements = append(c.Measurements, next)
 		}
 	}
 	if c.Partitions == nil {
@@ -165,6 +181,7 @@ func (m *merger) broker(b plan.Broker) {
 		fillKnown("the inbound capacity", &have.Limits.BytesInPerSec, b.Limits.BytesInPerSec),
 		fillKnown("the outbound capacity", &have.Limits.BytesOutPerSec, b.Limits.BytesOutPerSec),
 		fillKnown("the number of cores", &have.Limits.CPU, b.Limits.CPU))
+	have.LogDirsError = cmp.Or(have.LogDirsError, b.LogDirsError)
 	have.Cordoned, have.LogDirs = have.Cordoned || b.Cordoned, slices.Clone(have.LogDirs)
 	for _, d := range b.LogDirs {
 		j := slices.IndexFunc(have.LogDirs, func(o plan.LogDir) bool { return o.Path == d.Path })
@@ -231,7 +248,8 @@ func (m *merger) partition(p plan.Partition) {
 			fillKnown("the size", &have.Size, p.Size), fillKnown("the traffic", &have.Traffic, p.Traffic),
 			fillKnown("the egress", &have.Egress, p.Egress), fillKnown("the leader's CPU", &have.CPU, p.CPU),
 			fillKnown("a follower's CPU", &have.FollowerCPU, p.FollowerCPU),
-			fillDirs(&have.Dirs, p.Dirs), fillMap("the future log dir on broker", &have.FutureDirs, p.FutureDirs),
+			fillSet("what is offline", &have.Offline, p.Offline), fillSet("the list of observers", &have.Observers, p.Observers),
+			fillMap("the bytes copied to broker", &have.Copied, p.Copied), fillDirs(&have.Dirs, p.Dirs), fillMap("the future log dir on broker", &have.FutureDirs, p.FutureDirs),
 		)
 	}
 	if err != nil {
@@ -245,7 +263,8 @@ func conflict[T any](what string, a, b T) error {
 
 // fill sets *have to v, where the zero value says nothing.
 func fill[T comparable](what string, have *T, v T) error {
-	if *have = cmp.Or(*have, v); *have != v && !isZero(&v) {
+	var zero T
+	if *have = cmp.Or(*have, v); *have != v && v != zero {
 		return conflict(what, *have, v)
 	}
 	return nil
@@ -279,7 +298,7 @@ func fillDirs(have *[]string, v []string) (err error) {
 	return err
 }
 
-func fillMap[K cmp.Ordered](what string, have *map[K]string, v map[K]string) error {
+func fillMap[K cmp.Ordered, V comparable](what string, have *map[K]V, v map[K]V) error {
 	if len(v) == 0 {
 		return nil
 	}

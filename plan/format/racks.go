@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,21 +13,22 @@ import (
 // Racks gives brokers their racks, where a file or a cluster does not say.
 type Racks map[int32]string
 
-// UnmarshalText reads a flag's value such as "1:a,2:b". It adds to what r
-// holds, so the flag can be repeated.
+// UnmarshalText reads a flag's value such as "1:a,2:b". An id alone, as in
+// "4", names a broker without giving it a rack. It adds to what r holds, so the
+// flag can be repeated.
 func (r *Racks) UnmarshalText(text []byte) error {
 	racks := Racks{}
 	maps.Copy(racks, *r)
 	for item := range strings.SplitSeq(string(text), ",") {
 		number, rack, _ := strings.Cut(item, ":")
 		id, err := parseID(strings.TrimSpace(number))
-		if rack = strings.TrimSpace(rack); err != nil || rack == "" || strings.Contains(rack, ":") && strings.ContainsAny(rack, " ;\t\n") {
-			return invalid("%s is not a broker id and a rack; write them as 1:a,2:b", excerpt(item))
+		if rack = strings.TrimSpace(rack); err != nil || strings.Contains(rack, ":") && strings.ContainsAny(rack, " ;\t\n") {
+			return invalid("%s is not a broker id and a rack; write them as 1:a,2:b, or the id alone for a broker without a rack", excerpt(item))
 		}
-		if other, ok := racks[id]; ok && other != rack {
+		if other := racks[id]; other != "" && rack != "" && other != rack {
 			return &plan.BrokerError{Broker: id, Err: fmt.Errorf("%w: it is given the racks %q and %q; keep one", ErrConflict, other, rack)}
 		}
-		if racks[id] = rack; len(racks) > maxBrokers {
+		if racks[id] = cmp.Or(rack, racks[id]); len(racks) > maxBrokers {
 			return tooLarge(maxBrokers, "brokers")
 		}
 	}
@@ -34,15 +36,15 @@ func (r *Racks) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Apply returns c with these racks in place of its own. A broker that c does
-// not list is added: as a live one if it holds nothing, which is how a listing
+// Apply returns c with these racks in place of its own, where they are not
+// empty. A broker that c does not list is added: as a live one if it holds nothing, which is how a listing
 // of partitions learns of empty brokers, and otherwise as offline.
 func (r Racks) Apply(c plan.Cluster) plan.Cluster {
 	unlisted := maps.Clone(r)
 	c.Brokers = slices.Clone(c.Brokers)
 	for i, b := range c.Brokers {
 		if rack, ok := r[b.ID]; ok {
-			c.Brokers[i].Rack = rack
+			c.Brokers[i].Rack = cmp.Or(rack, b.Rack)
 			delete(unlisted, b.ID)
 		}
 	}

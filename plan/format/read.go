@@ -34,12 +34,9 @@ func ReadPlan(r io.Reader) (plan.Plan, error) {
 // content. Prompts and log lines around the data are passed over. Each error is
 // an [Error], or several joined.
 func Read(r io.Reader) (*File, error) {
-	f := &File{name: nameOf(r)}
-	in, err := openText(r)
-	if err != nil {
-		return nil, f.error(err)
-	}
-	p := parser{scanner: &scanner{name: f.name, r: in, line: 1}, file: f}
+	in := openInput(r, maxFile)
+	f := &File{name: in.name}
+	p := parser{stream: stream{input: in}, file: f}
 	for c := p.peek(); c != eof; c = p.peek() {
 		if c == '{' {
 			p.document()
@@ -56,32 +53,9 @@ func Read(r io.Reader) (*File, error) {
 	return f, nil
 }
 
-// nameOf returns the name of a file, for errors.
-func nameOf(r io.Reader) string {
-	if named, ok := r.(interface{ Name() string }); ok {
-		return named.Name()
-	}
-	return ""
-}
-
-// readOnly reads a file that holds one JSON document and nothing else.
-func readOnly[T any](r io.Reader, _ plan.Bytes, c codec[T], v *T) error {
-	in, err := openText(r)
-	if err != nil {
-		return &Error{File: nameOf(r), Err: err}
-	}
-	s := &scanner{name: nameOf(r), r: in, line: 1}
-	c.read(s, v)
-	s.blame(func(err error) error { return err })
-	if s.peek() != eof {
-		s.unexpected("the end of the file")
-	}
-	return errors.Join(s.faults...)
-}
-
 // parser reads a file as lines of text, among which JSON documents stand.
 type parser struct {
-	*scanner
+	stream
 	file *File
 
 	// announced is the line of text that says what the next document is.
@@ -92,7 +66,7 @@ type parser struct {
 	// stray is the first document of no known kind.
 	stray *position
 
-	// listing holds the partitions from kafka-topics and ZooKeeper.
+	// listing holds the partitions from kafka-topics, kcat and ZooKeeper.
 	listing entries
 	table   describeTable
 }
@@ -154,10 +128,10 @@ func findHeading(line []byte) (heading string, end int) {
 }
 
 func (p *parser) textLine() {
-	at, line := p.here(), p.restOfLine()
+	at, line := p.at, p.restOfLine()
 	if heading, end := findHeading(line); end > 0 {
 		// The document may share the line, if line breaks were lost in pasting.
-		p.pos += end
+		p.consume(end)
 		p.announce(at, heading)
 		return
 	}
@@ -173,8 +147,10 @@ func (p *parser) textLine() {
 		p.announce(at, logDirsHeading)
 	case bytes.Contains(line, []byte(rollbackFooter)):
 		p.file.rollback = true
+	case bytes.HasPrefix(line, []byte("\x1f\x8b")):
+		p.fail(at, invalid("the file is compressed with gzip; unpack it first"))
 	case bytes.IndexByte(line, 0) >= 0:
-		p.fail(at, invalid("this is not text; save the file as UTF-8"))
+		p.fail(at, invalid(notText))
 	case bytes.HasPrefix(line, []byte("/*")):
 		p.fail(at, invalid("only // starts a comment"))
 	case bytes.HasPrefix(line, []byte("[{")), string(bytes.TrimSpace(line)) == "[":
@@ -206,15 +182,17 @@ func (p *parser) finish() {
 	case f.kind == "" && p.stray != nil:
 		p.fail(*p.stray, ErrNoPartitions)
 	case f.kind == "":
-		p.fail(position{}, invalid("the file holds no reassignment or topics-to-move JSON, and no output of kafka-topics, kafka-log-dirs or ZooKeeper"))
+		p.fail(position{}, invalid("the file holds no reassignment or topics-to-move JSON, and no output of kafka-topics, kafka-log-dirs, kcat -L -J or ZooKeeper"))
 	case f.kind != KindTopics:
 		f.state.Partitions, f.named, f.hasState = p.listing.partitions.take(), p.listing.brokers, true
 	}
 	d := cmp.Or(p.bare, p.current, p.proposed)
-	if d != nil && p.listing.partitions.len+len(f.logDirs)+len(f.leaders)+len(f.racks) > 0 {
+	if d != nil && p.listing.partitions.len+len(f.logDirs)+len(f.leaders)+len(f.registered) > 0 {
 		p.fail(d.at, invalid("this document shares the file with the output of another tool, so it is unclear what is wanted; give each a file of its own"))
 	}
-	if err := errors.Join(plan.Cluster{Brokers: f.state.Brokers}.Validate(), f.plan.Validate()); err != nil {
+	if err := cmp.Or(checkBrokers(f.state.Brokers), checkRules(f.state.Rules), checkRules(f.plan.Rules)); err != nil {
+		p.fail(position{}, err)
+	} else if err := errors.Join(plan.Cluster{Brokers: f.state.Brokers}.Validate(), f.plan.Validate()); err != nil {
 		p.fail(position{}, err)
 	}
 }

@@ -19,9 +19,9 @@ import (
 )
 
 var samples = map[string]format.Kind{
-	"v1/snapshot.json": format.KindSnapshot, "v1/plan.json": format.KindPlan, "reassignment.json": format.KindReassignment,
+	"v2/snapshot.json": format.KindSnapshot, "v2/plan.json": format.KindPlan, "v1/snapshot.json": format.KindSnapshot, "v1/plan.json": format.KindPlan, "reassignment.json": format.KindReassignment,
 	"topics.json": format.KindTopics, "generate.txt": format.KindToolOutput, "describe.txt": format.KindDescribe,
-	"log-dirs.txt": format.KindLogDirs, "zookeeper.txt": format.KindZooKeeper,
+	"log-dirs.txt": format.KindLogDirs, "zookeeper.txt": format.KindZooKeeper, "kcat.json": format.KindKcat,
 }
 
 func sample(tb testing.TB, name string) string {
@@ -95,7 +95,6 @@ func TestTheWayAFileIsSavedChangesNothing(t *testing.T) {
 			"BOM":                  "\ufeff" + clean,
 			"UTF-16LE":             inUTF16("\ufeff// 🙂\n"+clean, binary.LittleEndian),
 			"UTF-16BE":             inUTF16("\ufeff"+clean, binary.BigEndian),
-			"UTF-16, no mark":      inUTF16(clean, binary.LittleEndian),
 			"CRLF":                 strings.ReplaceAll(clean, "\n", "\r\n"),
 			"CR":                   strings.ReplaceAll(clean, "\n", "\r"),
 			"no last break":        strings.TrimSpace(clean),
@@ -169,6 +168,14 @@ func TestMistakesInJSONAreNamed(t *testing.T) {
 		{"", plan.ErrInvalid, []string{"holds no"}},
 		{"\x1f\x8b\x08", plan.ErrInvalid, []string{"gzip"}},
 		{"\xff\xfe{\x00}", plan.ErrInvalid, []string{"UTF-16"}},
+		{inUTF16(entries(t0), binary.LittleEndian), plan.ErrInvalid, []string{"byte order mark"}},
+		{inUTF16(row, binary.BigEndian), plan.ErrInvalid, []string{"byte order mark"}},
+		{"{\u00a0// why\n\u00a0\"cluster_id\": 7,\"partitions\":[]}", plan.ErrInvalid, []string{"line 2, column 16", "cluster_id", "text in double quotes"}},
+		{`{"partitions":[],"partitions":[]}`, plan.ErrInvalid, []string{"column 18", "twice"}},
+		{`{"version":1,"partitions":7}`, plan.ErrInvalid, []string{"column 27", "a list"}},
+		{`{"partitions":[],"unclean_elections":[{"topic":"t"}]}`, plan.ErrInvalid, []string{"column 39", `unclean_elections[0]: the key "partition" is missing`}},
+		{`{"partitions":[],"rules":{"rules":[{"topics":["t"],"pinned":true}]}}`, plan.ErrInvalid, []string{"column 52", `"pinned" is unknown`}},
+		{`{"kmove_rules":1}`, format.ErrWrongKind, []string{"rules file"}},
 		{`{"version":2,"partitions":[]}`, format.ErrVersion, []string{"2"}},
 		{`{"partitions":[7],"kmove":3}`, format.ErrVersion, []string{"newer release"}},
 		{`{"brokers":[{"rack":"a"}],"partitions":[]}`, plan.ErrInvalid, []string{`"id"`}},

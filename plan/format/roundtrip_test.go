@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -25,12 +26,24 @@ func fullCluster(tb testing.TB) plan.Cluster {
 	c.Brokers[0].Limits = plan.Limits{BytesInPerSec: plan.Known(1e8), BytesOutPerSec: plan.Known(2e8), CPU: plan.Known(8.0)}
 	p := &c.Partitions[2]
 	p.Egress, p.CPU, p.FollowerCPU = plan.Known(0.3), plan.Known(0.02), plan.Known(0.01)
+	p.Offline = []int32{1}
+	moving := &c.Partitions[3]
+	moving.Observers, moving.Copied = []int32{2}, map[int32]plan.Bytes{3: plan.MiB}
+	c.Brokers[1].LogDirsError = "REQUEST_TIMED_OUT"
+	c.Strays = []plan.Stray{{Partition: moving.ID(), Broker: 4, Dir: "/d3", Size: plan.Known(plan.KiB)}}
+	c.Measurements = plan.Measurements{
+		{Load: plan.ByTraffic, Source: "history", At: time.Date(2030, 1, 31, 12, 0, 0, 5, time.UTC), Window: 24*time.Hour + 1, Partitions: map[string][]int32{"orders": {0, 1}}},
+		{Load: plan.ByCPU},
+	}
 	return c
 }
 
 // fullPlan uses every field of a plan.
 func fullPlan() plan.Plan {
 	p := firstPlan()
+	p.Rules = fullRules()
+	p.Changes[1].Replaces = plan.Placement{Replicas: []int32{2}, Dirs: []string{"/d1"}}
+	p.Warnings = []plan.Warning{{Kind: plan.WarnDiskFill, Topic: "orders", Partitions: []int32{1}, Broker: plan.Known[int32](3), Dir: "/d1", Detail: "full"}}
 	return p
 }
 
@@ -83,6 +96,9 @@ func markUsed(v reflect.Value, path string, used map[string]bool) {
 	used[path] = used[path] || !v.IsZero()
 	switch v.Kind() {
 	case reflect.Struct:
+		if v.Type() == reflect.TypeFor[time.Time]() {
+			return
+		}
 		for i := range v.NumField() {
 			markUsed(v.Field(i), path+"."+v.Type().Field(i).Name, used)
 		}
@@ -140,6 +156,54 @@ func TestFilesOfTheFirstReleaseOpenWhole(t *testing.T) {
 	if diff := cmp.Diff(firstPlan(), p); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
+}
+
+// The files in testdata/v2 have every key that version 2 began with.
+func TestFilesOfTheSecondVersionOpenWhole(t *testing.T) {
+	snapshot, moves := sample(t, "v2/snapshot.json"), sample(t, "v2/plan.json")
+	c, clusterErr := format.ReadCluster(strings.NewReader(snapshot))
+	p, planErr := format.ReadPlan(strings.NewReader(moves))
+	var got strings.Builder
+	err := errors.Join(clusterErr, planErr, format.WriteCluster(&got, c), format.WritePlan(&got, p))
+	if diff := cmp.Diff(snapshot+moves, got.String()); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
+// The first release passes over unknown keys, and refuses any version but 1.
+func TestOnlyDemandsRaiseTheVersion(t *testing.T) {
+	measured, ruled := fullCluster(t), fullCluster(t)
+	measured.Rules = plan.Rules{}
+	warned, bound, redirecting := firstPlan(), firstPlan(), firstPlan()
+	warned.Warnings, bound.Rules, redirecting.Changes = fullPlan().Warnings, fullRules(), fullPlan().Changes
+	var got strings.Builder
+	err := errors.Join(format.WriteCluster(&got, measured), format.WriteCluster(&got, ruled),
+		format.WritePlan(&got, warned), format.WritePlan(&got, bound), format.WritePlan(&got, redirecting))
+	versions := strings.Join(regexp.MustCompile(`"kmove":\d`).FindAllString(got.String(), -1), "")
+	if versions = strings.ReplaceAll(versions, `"kmove":`, ""); err != nil || versions != "12122" {
+		t.Errorf("got the versions %s, %v", versions, err)
+	}
+}
+
+func TestMergingKeepsEveryField(t *testing.T) {
+	want := fullCluster(t)
+	bare := plan.Cluster{}
+	for _, b := range want.Brokers {
+		bare.Brokers = append(bare.Brokers, plan.Broker{ID: b.ID, Offline: b.Offline})
+	}
+	for _, p := range want.Partitions {
+		bare.Partitions = append(bare.Partitions, plan.Partition{Topic: p.Topic, Partition: p.Partition, Replicas: p.Replicas})
+	}
+	var first, second strings.Builder
+	if err := errors.Join(format.WriteCluster(&first, bare), format.WriteCluster(&second, want)); err != nil {
+		t.Fatal(err)
+	}
+	got, err := merge(first.String(), second.String(), second.String())
+	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	_, err = merge(second.String(), strings.Replace(second.String(), `"legacy"`, `"other"`, 1))
+	wantError(t, err, format.ErrConflict, "rules")
 }
 
 func TestEqualValuesGiveEqualBytes(t *testing.T) {

@@ -1,10 +1,11 @@
 package format
 
 import (
+	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
+	"strings"
 
 	"github.com/kmove/kmove/plan"
 )
@@ -15,120 +16,152 @@ const rulesVersion = 1
 
 // The limits on a rules file.
 const (
-	maxRulesFile = 64 * plan.MiB
-	maxRules     = 100_000
+	maxRulesFile = 16 * plan.MiB
+	maxRules     = 10_000
 )
 
-// ReadRules reads a rules file, which is one JSON document with the key
-// "kmove_rules". People type these files, so an unknown key is an error. Each
-// error is an [Error] that gives the place, also as a path such as
+// ReadRules reads valid rules from a rules file, which is one JSON document with
+// the key "kmove_rules". People type these files, so an unknown key is an error.
+// Each error is an [Error] that gives the place, also as a path such as
 // rules[2].leaders.
 func ReadRules(r io.Reader) (plan.Rules, error) {
+	in, v := readSingle(r, maxRulesFile)
+	// The version comes first, since the keys of a newer one may mean anything.
+	var version rulesVersionJSON
+	if !in.report(decode(v, &version, reading)) && !version.Version.Known {
+		in.fault(v.at, invalid(`the key "kmove_rules" is missing; a rules file starts with {"kmove_rules": %d`, rulesVersion))
+	}
+	in.fault(v.at, checkVersion("kmove_rules", version.Version, rulesVersion))
 	var file rulesFile
-	if err := readOnly(r, maxRulesFile, rulesFileJSON, &file); err != nil {
-		return plan.Rules{}, err
+	if len(in.faults) == 0 && !in.report(decode(v, &file, readingRules)) {
+		rules := plan.Rules(file.rulesJSON)
+		in.fault(position{}, errors.Join(checkRules(rules), checkPatterns(rules)))
 	}
-	if err := validateRules(file.rules); err != nil {
-		return plan.Rules{}, &Error{File: nameOf(r), Err: err}
+	if len(in.faults) > 0 {
+		return plan.Rules{}, errors.Join(in.faults...)
 	}
-	return file.rules, nil
+	return plan.Rules(file.rulesJSON), nil
 }
 
 // WriteRules writes a rules file with one rule on each line, if the rules are
 // valid. Equal rules give equal bytes, and [ReadRules] gives them back.
 func WriteRules(w io.Writer, rules plan.Rules) error {
-	if err := validateRules(rules); err != nil {
+	if err := errors.Join(checkRules(rules), checkPatterns(rules)); err != nil {
 		return err
 	}
-	return writeDocument(&writer{w: w}, rulesFileJSON, &rulesFile{version: rulesVersion, rules: rules})
+	out := newLayout(w, true)
+	writeKeys(out, &rulesFile{rulesVersionJSON{plan.Known[int32](rulesVersion)}, rulesJSON(rules)})
+	return out.finish()
 }
 
-func validateRules(rules plan.Rules) error {
+// checkRules enforces the limits before it validates, which compares the rules
+// in pairs.
+func checkRules(rules plan.Rules) error {
+	switch {
+	case len(rules.Brokers) > maxRules || len(rules.Topics) > maxRules:
+		return tooLarge(maxRules, "rules in one list")
+	case slices.ContainsFunc(rules.Topics, func(r plan.TopicRule) bool { return len(r.Spread) > maxWidth }):
+		return tooLarge(maxWidth, "sites in one rule")
+	}
 	return rules.Validate()
 }
 
+// checkPatterns refuses a typed list of topics that could never match one.
+func checkPatterns(rules plan.Rules) error {
+	for i, rule := range rules.Topics {
+		for _, pattern := range rule.Topics {
+			if !isWord(pattern) || strings.ContainsAny(pattern, ",;|") || strings.HasPrefix(pattern, "^") || strings.HasSuffix(pattern, "$") {
+				return invalid("rules[%d].topics: no topic can match %s; give each name or pattern on its own, and use only *, ? and [a-z]", i, excerpt(pattern))
+			}
+		}
+	}
+	return nil
+}
+
+// checkVersion refuses a version that this release does not know.
+func checkVersion(key string, version plan.Optional[int32], newest int32) error {
+	if v := version.Or(newest); v < 1 || v > newest {
+		return fmt.Errorf("%w: the file has %q: %d, and this release reads versions from 1 to %d; use a newer release", ErrVersion, key, v, newest)
+	}
+	return nil
+}
+
+type rulesVersionJSON struct {
+	Version plan.Optional[int32] `json:"kmove_rules"`
+}
+
 type rulesFile struct {
-	version int32
-	rules   plan.Rules
+	rulesVersionJSON
+	rulesJSON
 }
 
-var rulesFileJSON = closedRecord(slices.Concat(
-	[]field[rulesFile]{key("kmove_rules", versionJSON("kmove_rules", rulesVersion), func(f *rulesFile) *int32 { return &f.version }).needed()},
-	embedded(rulesFields, func(f *rulesFile) *plan.Rules { return &f.rules }),
-)...)
-
-// rulesJSON is the form of rules inside a snapshot or a plan. It too refuses an
-// unknown key, since a rule that is passed over would be broken.
-var rulesJSON = closedRecord(rulesFields...)
-
-var rulesFields = []field[plan.Rules]{
-	key("max_disk_fill", floatJSON, func(r *plan.Rules) *float64 { return &r.MaxDiskFill }),
-	key("brokers", list(brokerRuleJSON, maxRules, "rules"), func(r *plan.Rules) *[]plan.BrokerRule { return &r.Brokers }),
-	key("rules", list(topicRuleJSON, maxRules, "rules"), func(r *plan.Rules) *[]plan.TopicRule { return &r.Topics }),
+type rulesJSON struct {
+	Brokers     []plan.BrokerRule `json:"brokers,omitempty"`
+	Topics      []plan.TopicRule  `json:"rules,omitempty"`
+	MaxDiskFill float64           `json:"max_disk_fill,omitzero"`
 }
 
-var selectorFields = []field[plan.Selector]{
-	key("ids", nonEmpty(list(idJSON, maxBrokers, "brokers")), func(s *plan.Selector) *[]int32 { return &s.IDs }),
-	key("racks", nonEmpty(list(textJSON, maxBrokers, "racks")), func(s *plan.Selector) *[]string { return &s.Racks }),
-}
-
-var brokerRuleJSON = closedRecord(slices.Concat(
-	embedded(selectorFields, func(r *plan.BrokerRule) *plan.Selector { return &r.Selector }),
-	[]field[plan.BrokerRule]{
-		key("weight", optional(floatJSON), func(r *plan.BrokerRule) *plan.Optional[float64] { return &r.Weight }),
-		key("capacity", closedRecord(limitsFields...), func(r *plan.BrokerRule) *plan.Limits { return &r.Limits }),
-		key("retired", boolJSON, func(r *plan.BrokerRule) *bool { return &r.Retired }),
-		key("demoted", boolJSON, func(r *plan.BrokerRule) *bool { return &r.Demoted }),
-	},
-)...)
-
-var siteJSON = closedRecord(append(
-	embedded(selectorFields, func(s *plan.Site) *plan.Selector { return &s.Selector }),
-	key("replicas", integer[int](0, math.MaxInt32), func(s *plan.Site) *int { return &s.Replicas }).needed(),
-)...)
-
-var topicRuleJSON = closedRecord(
-	key("topics", list(textJSON, maxPartitions, "topics"), func(r *plan.TopicRule) *[]string { return &r.Topics }).needed(),
-	key("brokers", selectorJSON, func(r *plan.TopicRule) *plan.Selector { return &r.Brokers }),
-	key("exclusive", boolJSON, func(r *plan.TopicRule) *bool { return &r.Exclusive }),
-	key("leaders", selectorJSON, func(r *plan.TopicRule) *plan.Selector { return &r.Leaders }),
-	key("spread", nonEmpty(list(siteJSON, maxWidth, "sites")), func(r *plan.TopicRule) *[]plan.Site { return &r.Spread }),
-	key("replication_factor", integer[int](1, math.MaxInt32), func(r *plan.TopicRule) *int { return &r.ReplicationFactor }),
-	key("ignore_constraints", boolJSON, func(r *plan.TopicRule) *bool { return &r.IgnoreConstraints }),
-	key("pin", boolJSON, func(r *plan.TopicRule) *bool { return &r.Pin }),
+var ruleForms = joinForms(
+	twin(func(v *plan.Selector) *selectorJSON { return (*selectorJSON)(v) }),
+	converted(newBrokerRuleJSON, brokerRuleJSON.value),
+	converted(newTopicRuleJSON, topicRuleJSON.value, "topics"),
+	converted(newSiteJSON, siteJSON.value, "replicas"),
 )
 
-var selectorJSON = meaningful(closedRecord(selectorFields...), `this selects no broker; give "ids" or "racks", or remove the key`)
-
-func nonEmpty[T any](c codec[[]T]) codec[[]T] {
-	c.zero = func(v *[]T) bool { return len(*v) == 0 }
-	return meaningful(c, "the list is empty; fill it, or remove the key")
+type selectorJSON struct {
+	IDs   []int32  `json:"ids,omitempty"`
+	Racks []string `json:"racks,omitempty"`
 }
 
-// meaningful refuses a value that is given and yet equals the zero value. In a
-// rule that value demands nothing, which cannot be what its author meant.
-func meaningful[T any](c codec[T], complaint string) codec[T] {
-	read := c.read
-	c.read = func(s *scanner, v *T) {
-		s.peek()
-		at := s.here()
-		if read(s, v); c.zero(v) {
-			s.reject(at, invalid("%s", complaint))
-		}
-	}
-	return c
+type brokerRuleJSON struct {
+	selectorJSON
+	Weight  plan.Optional[float64] `json:"weight,omitempty"`
+	Limits  plan.Limits            `json:"capacity,omitempty"`
+	Retired bool                   `json:"retired,omitzero"`
+	Demoted bool                   `json:"demoted,omitzero"`
 }
 
-// versionJSON stops at a newer version, whose other keys may mean anything.
-func versionJSON(name string, newest int32) codec[int32] {
-	c := integer[int32](1, math.MaxInt32)
-	read := c.read
-	c.read = func(s *scanner, v *int32) {
-		at := s.here()
-		if read(s, v); *v > newest {
-			s.faults = nil
-			s.fail(at, fmt.Errorf(`%w: the file has %q: %d, and this release reads none above %d; use a newer release`, ErrVersion, name, *v, newest))
-		}
+func newBrokerRuleJSON(r *plan.BrokerRule) brokerRuleJSON {
+	return brokerRuleJSON{selectorJSON(r.Selector), r.Weight, r.Limits, r.Retired, r.Demoted}
+}
+
+func (r brokerRuleJSON) value() (plan.BrokerRule, error) {
+	return plan.BrokerRule{Selector: plan.Selector(r.selectorJSON), Weight: r.Weight, Limits: r.Limits, Retired: r.Retired, Demoted: r.Demoted}, nil
+}
+
+type topicRuleJSON struct {
+	Topics            []string           `json:"topics"`
+	Brokers           plan.Selector      `json:"brokers,omitempty"`
+	Exclusive         bool               `json:"exclusive,omitzero"`
+	Leaders           plan.Selector      `json:"leaders,omitempty"`
+	Spread            []plan.Site        `json:"spread,omitempty"`
+	ReplicationFactor plan.Optional[int] `json:"replication_factor,omitempty"`
+	Pin               bool               `json:"pin,omitzero"`
+	IgnoreConstraints bool               `json:"ignore_constraints,omitzero"`
+}
+
+func newTopicRuleJSON(r *plan.TopicRule) topicRuleJSON {
+	factor := plan.Optional[int]{Value: r.ReplicationFactor, Known: r.ReplicationFactor != 0}
+	return topicRuleJSON{r.Topics, r.Brokers, r.Exclusive, r.Leaders, r.Spread, factor, r.Pin, r.IgnoreConstraints}
+}
+
+func (r topicRuleJSON) value() (plan.TopicRule, error) {
+	if r.ReplicationFactor == plan.Known(0) {
+		return plan.TopicRule{}, invalid(`"replication_factor" is 0; give one from 1 up, or remove the key`)
 	}
-	return c
+	return plan.TopicRule{
+		Topics: r.Topics, Brokers: r.Brokers, Exclusive: r.Exclusive, Leaders: r.Leaders, Spread: r.Spread,
+		ReplicationFactor: r.ReplicationFactor.Value, Pin: r.Pin, IgnoreConstraints: r.IgnoreConstraints,
+	}, nil
+}
+
+type siteJSON struct {
+	selectorJSON
+	Replicas int `json:"replicas"`
+}
+
+func newSiteJSON(s *plan.Site) siteJSON { return siteJSON{selectorJSON(s.Selector), s.Replicas} }
+
+func (s siteJSON) value() (plan.Site, error) {
+	return plan.Site{Selector: plan.Selector(s.selectorJSON), Replicas: s.Replicas}, nil
 }

@@ -1,243 +1,350 @@
 package format
 
 import (
-	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/kmove/kmove/plan"
 )
 
-// The keys of every value in a snapshot or plan. They are fixed: files that
-// exist must open forever.
+// This file and entry.go hold the keys of snapshots and plans. A key is never
+// renamed or removed, since the files that exist must open forever.
 
-// anyDir is how Kafka spells a log dir that is left open.
-const anyDir = "any"
-
-var (
-	sizeJSON     = optional(bytesJSON)
-	leaderJSON   = optional(integer[int32](int64(plan.NoLeader), math.MaxInt32))
-	replicasJSON = perReplica(idJSON, func(s *scanner) *slab[int32] { return &s.numbers })
-	configsJSON  = dictionary(nameKey, textJSON)
-	dirsJSON     = perReplica(codec[string]{
-		read: func(s *scanner, dir *string) {
-			switch *dir = s.text(); *dir {
-			case anyDir:
-				*dir = ""
-			case "":
-				s.reject(s.here(), invalid(`a log dir is empty; write a path or "any"`))
-			}
+// forms holds the form of every type that needs one.
+var forms = joinForms(
+	integer[int32](0, math.MaxInt32), integer[brokerOrNone](-1, math.MaxInt32), integer[int](math.MinInt, math.MaxInt),
+	integer[int64](0, math.MaxInt64), integer[plan.Bytes](0, math.MaxInt64), number(parseFloat, appendFloat),
+	form{write: json.MarshalToFunc(writeText)},
+	converted(formatCleanup, parseCleanup), converted(formatDuration, parseDuration),
+	converted(newHiddenJSON, hiddenJSON.value, "topic", "partition", "broker"),
+	converted(newStrayJSON, strayJSON.value, "topic", "partition", "broker"),
+	converted(newMeasurementJSON, measurementJSON.value, "load"),
+	converted(
+		func(v *[][]int32) []brokerList { return convert(*v, func(r []int32) brokerList { return r }) },
+		func(w []brokerList) ([][]int32, error) {
+			return convert(w, func(r brokerList) []int32 { return r }), nil
 		},
-		write: func(w *writer, dir *string) { w.text(cmp.Or(*dir, anyDir)) },
-	}, func(s *scanner) *slab[string] { return &s.paths })
+	),
+	twin(func(v *plan.LogDir) *logDirJSON { return (*logDirJSON)(v) }, "path"),
+	twin(func(v *plan.Limits) *limitsJSON { return (*limitsJSON)(v) }),
+	twin(func(v *plan.Topic) *topicJSON { return (*topicJSON)(v) }),
+	twin(func(v *plan.Retention) *retentionJSON { return (*retentionJSON)(v) }),
+	twin(func(v *plan.PartitionID) *partitionIDJSON { return (*partitionIDJSON)(v) }, "topic", "partition"),
+	twin(func(v *plan.Cost) *costJSON { return (*costJSON)(v) }),
+	twin(func(v *plan.Unread) *unreadJSON { return (*unreadJSON)(v) }, "group"),
+	twin(func(v *plan.Creation) *creationJSON { return (*creationJSON)(v) }, "topic", "replicas"),
+	twin(func(v *plan.Growth) *growthJSON { return (*growthJSON)(v) }, "topic", "first", "replicas"),
+	twin(func(v *plan.RetentionCut) *cutJSON { return (*cutJSON)(v) }, "topic", "to"),
+	twin(func(v *plan.Shortfall) *shortfallJSON { return (*shortfallJSON)(v) }, "cause"),
+	twin(func(v *plan.Hazard) *hazardJSON { return (*hazardJSON)(v) }, "risk"),
+	twin(func(v *plan.Warning) *warningJSON { return (*warningJSON)(v) }, "kind"),
+	ruleForms,
 )
 
-var placementJSON = record(
-	key("replicas", replicasJSON, func(p *plan.Placement) *[]int32 { return &p.Replicas }),
-	key("log_dirs", dirsJSON, func(p *plan.Placement) *[]string { return &p.Dirs }),
+// The options of the JSON library: reading passes over unknown keys, and
+// readingRules refuses them.
+var (
+	reading      = json.WithUnmarshalers(forms.read)
+	readingRules = json.JoinOptions(reading, json.RejectUnknownMembers(true))
+	writing      = json.JoinOptions(json.WithMarshalers(forms.write), json.Deterministic(true), jsontext.PreserveRawStrings(true))
 )
 
-var entryJSON = record(
-	key("topic", textJSON, func(e *entry) *string { return &e.Topic }).needed(),
-	key("partition", idJSON, func(e *entry) *int32 { return &e.Partition.Partition }).needed(),
-	key("replicas", replicasJSON, func(e *entry) *[]int32 { return &e.Replicas }),
-	key("log_dirs", dirsJSON, func(e *entry) *[]string { return &e.Dirs }),
-	key("from", placementJSON, func(e *entry) *plan.Placement { return &e.from }),
-	key("replaces", placementJSON, func(e *entry) *plan.Placement { return &e.replaces }),
-	key("leader", leaderJSON, func(e *entry) *plan.Optional[int32] { return &e.Leader }),
-	key("isr", replicasJSON, func(e *entry) *[]int32 { return &e.ISR }),
-	key("adding", replicasJSON, func(e *entry) *[]int32 { return &e.Adding }),
-	key("removing", replicasJSON, func(e *entry) *[]int32 { return &e.Removing }),
-	key("in_flight", placementJSON, func(e *entry) *plan.Placement { return &e.inFlight }),
-	key("future_log_dirs", dictionary(numberKey, textJSON), func(e *entry) *map[int32]string { return &e.FutureDirs }),
-	key("size_bytes", sizeJSON, func(e *entry) *plan.Optional[plan.Bytes] { return &e.Size }),
-	key("bytes_in_per_sec", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.Traffic }),
-	key("bytes_out_per_sec", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.Egress }),
-	key("cpu", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.CPU }),
-	key("follower_cpu", optional(floatJSON), func(e *entry) *plan.Optional[float64] { return &e.FollowerCPU }),
-	key("copy_bytes", sizeJSON, func(e *entry) *plan.Optional[plan.Bytes] { return &e.copied }),
-	key("elect", boolJSON, func(e *entry) *bool { return &e.elect }),
-	key("temporary", boolJSON, func(e *entry) *bool { return &e.temporary }),
-	key("priority", intJSON, func(e *entry) *int { return &e.priority }),
-	key("reason", text[plan.Reason](), func(e *entry) *plan.Reason { return &e.reason }),
-)
+// head holds the top-level keys of a snapshot or plan, less "partitions".
+type head struct {
+	Version    plan.Optional[int32] `json:"version,omitzero"`
+	OwnVersion plan.Optional[int32] `json:"kmove,omitzero"`
+	ClusterID  string               `json:"cluster_id,omitzero"`
+	Rules      rulesJSON            `json:"rules,omitempty"`
 
-var logDirJSON = record(
-	key("path", textJSON, func(d *plan.LogDir) *string { return &d.Path }).needed(),
-	key("total_bytes", sizeJSON, func(d *plan.LogDir) *plan.Optional[plan.Bytes] { return &d.Total }),
-	key("other_bytes", bytesJSON, func(d *plan.LogDir) *plan.Bytes { return &d.Other }),
-	key("volume", textJSON, func(d *plan.LogDir) *string { return &d.Volume }),
-	key("offline", boolJSON, func(d *plan.LogDir) *bool { return &d.Offline }),
-	key("cordoned", boolJSON, func(d *plan.LogDir) *bool { return &d.Cordoned }),
-)
+	Brokers      []brokerJSON          `json:"brokers,omitzero"`
+	Topics       map[string]plan.Topic `json:"topic_settings,omitzero"`
+	Hidden       []plan.ReplicaID      `json:"hidden_replicas,omitzero"`
+	Strays       []plan.Stray          `json:"strays,omitzero"`
+	Measurements plan.Measurements     `json:"measurements,omitzero"`
 
-var limitsFields = []field[plan.Limits]{
-	key("bytes_in_per_sec", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.BytesInPerSec }),
-	key("bytes_out_per_sec", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.BytesOutPerSec }),
-	key("cpu", optional(floatJSON), func(l *plan.Limits) *plan.Optional[float64] { return &l.CPU }),
+	Cost        *plan.Cost          `json:"cost,omitzero"`
+	Bound       *plan.Cost          `json:"bound,omitzero"`
+	Hazards     []plan.Hazard       `json:"hazards,omitzero"`
+	Shortfalls  []plan.Shortfall    `json:"shortfalls,omitzero"`
+	Warnings    []plan.Warning      `json:"warnings,omitzero"`
+	Drained     []int32             `json:"drained,omitzero"`
+	MaxDiskFill float64             `json:"max_disk_fill,omitzero"`
+	Creations   []plan.Creation     `json:"creations,omitzero"`
+	Growths     []plan.Growth       `json:"growths,omitzero"`
+	Cuts        []plan.RetentionCut `json:"retention_cuts,omitzero"`
+	Unclean     []plan.PartitionID  `json:"unclean_elections,omitzero"`
+	TopicIDs    map[string]string   `json:"topic_ids,omitzero"`
 }
 
-var brokerFields = []field[brokerEntry]{
-	key("id", optional(idJSON), func(b *brokerEntry) *plan.Optional[int32] { return &b.id }),
-	key("rack", textJSON, func(b *brokerEntry) *string { return &b.Rack }),
-	key("offline", boolJSON, func(b *brokerEntry) *bool { return &b.Offline }),
-	key("cordoned", boolJSON, func(b *brokerEntry) *bool { return &b.Cordoned }),
-	key("weight", optional(floatJSON), func(b *brokerEntry) *plan.Optional[float64] { return &b.Weight }),
-	key("capacity", record(limitsFields...), func(b *brokerEntry) *plan.Limits { return &b.Limits }),
-	key("log_dirs", list(logDirJSON, maxWidth, "log dirs of one broker"), func(b *brokerEntry) *[]plan.LogDir { return &b.LogDirs }),
+func clusterHead(c plan.Cluster) head {
+	return head{
+		ClusterID: c.ID, Rules: rulesJSON(c.Rules), Brokers: append([]brokerJSON{}, convert(c.Brokers, newBrokerJSON)...),
+		Topics: c.Topics, Hidden: c.Hidden, Strays: c.Strays, Measurements: c.Measurements,
+	}
+}
+
+func (h *head) cluster() plan.Cluster {
+	c := plan.Cluster{ID: h.ClusterID, Rules: plan.Rules(h.Rules), Topics: h.Topics, Hidden: h.Hidden, Strays: h.Strays, Measurements: h.Measurements}
+	c.Brokers = append(c.Brokers, convert(h.Brokers, brokerJSON.value)...)
+	return c
+}
+
+func planHead(p plan.Plan) head {
+	return head{
+		ClusterID: p.ClusterID, Rules: rulesJSON(p.Rules), Cost: new(p.Cost()), Bound: &p.Bound,
+		Hazards: p.Hazards, Shortfalls: p.Shortfalls, Warnings: p.Warnings, Drained: p.Drained, MaxDiskFill: p.MaxDiskFill,
+		Creations: p.Creations, Growths: p.Growths, Cuts: p.Cuts, Unclean: p.Unclean, TopicIDs: p.TopicIDs,
+	}
+}
+
+func (h *head) plan() plan.Plan {
+	return plan.Plan{
+		ClusterID: h.ClusterID, Rules: plan.Rules(h.Rules), Bound: orZero(h.Bound),
+		Hazards: h.Hazards, Shortfalls: h.Shortfalls, Warnings: h.Warnings, Drained: h.Drained, MaxDiskFill: h.MaxDiskFill,
+		Creations: h.Creations, Growths: h.Growths, Cuts: h.Cuts, Unclean: h.Unclean, TopicIDs: h.TopicIDs,
+	}
+}
+
+type brokerJSON struct {
+	ID           plan.Optional[int32]   `json:"id,omitzero"`
+	Rack         string                 `json:"rack,omitzero"`
+	Offline      bool                   `json:"offline,omitzero"`
+	Cordoned     bool                   `json:"cordoned,omitzero"`
+	Weight       plan.Optional[float64] `json:"weight,omitzero"`
+	Limits       plan.Limits            `json:"capacity,omitzero"`
+	LogDirs      []plan.LogDir          `json:"log_dirs,omitzero"`
+	LogDirsError string                 `json:"log_dirs_error,omitzero"`
+	// The output of kafka-log-dirs has a list of brokers too, with these keys.
+	brokerReport
+}
+
+func newBrokerJSON(b plan.Broker) brokerJSON {
+	return brokerJSON{plan.Known(b.ID), b.Rack, b.Offline, b.Cordoned, b.Weight, b.Limits, b.LogDirs, b.LogDirsError, brokerReport{}}
+}
+
+func (b brokerJSON) value() plan.Broker {
+	return plan.Broker{
+		ID: b.ID.Value, Rack: b.Rack, Offline: b.Offline, Cordoned: b.Cordoned, Weight: b.Weight, Limits: b.Limits,
+		LogDirs: b.LogDirs, LogDirsError: b.LogDirsError,
+	}
+}
+
+type logDirJSON struct {
+	Path     string                    `json:"path"`
+	Total    plan.Optional[plan.Bytes] `json:"total_bytes,omitzero"`
+	Other    plan.Bytes                `json:"other_bytes,omitzero"`
+	Volume   string                    `json:"volume,omitzero"`
+	Offline  bool                      `json:"offline,omitzero"`
+	Cordoned bool                      `json:"cordoned,omitzero"`
+}
+
+type limitsJSON struct {
+	BytesInPerSec  plan.Optional[float64] `json:"bytes_in_per_sec,omitzero"`
+	BytesOutPerSec plan.Optional[float64] `json:"bytes_out_per_sec,omitzero"`
+	CPU            plan.Optional[float64] `json:"cpu,omitzero"`
+}
+
+type topicJSON struct {
+	ID              string            `json:"id,omitzero"`
+	MinISR          int               `json:"min_isr,omitzero"`
+	Internal        bool              `json:"internal,omitzero"`
+	UncleanElection bool              `json:"unclean_election,omitzero"`
+	Cleanup         plan.Cleanup      `json:"cleanup,omitzero"`
+	Tiered          bool              `json:"tiered,omitzero"`
+	Retention       plan.Retention    `json:"retention,omitzero"`
+	Overrides       map[string]string `json:"overrides,omitzero"`
+}
+
+type retentionJSON struct {
+	Time plan.Optional[time.Duration] `json:"time,omitzero"`
+	Size plan.Optional[plan.Bytes]    `json:"bytes,omitzero"`
+}
+
+type partitionIDJSON struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+}
+
+type hiddenJSON struct {
+	partitionIDJSON
+	Broker int32 `json:"broker"`
+}
+
+func newHiddenJSON(h *plan.ReplicaID) hiddenJSON {
+	return hiddenJSON{partitionIDJSON(h.Partition), h.Broker}
+}
+
+func (h hiddenJSON) value() (plan.ReplicaID, error) {
+	return plan.ReplicaID{Partition: plan.PartitionID(h.partitionIDJSON), Broker: h.Broker}, nil
+}
+
+type strayJSON struct {
+	partitionIDJSON
+	Broker int32                     `json:"broker"`
+	Dir    string                    `json:"log_dir,omitzero"`
+	Size   plan.Optional[plan.Bytes] `json:"size_bytes,omitzero"`
+}
+
+func newStrayJSON(s *plan.Stray) strayJSON {
+	return strayJSON{partitionIDJSON(s.Partition), s.Broker, s.Dir, s.Size}
+}
+
+func (s strayJSON) value() (plan.Stray, error) {
+	return plan.Stray{Partition: plan.PartitionID(s.partitionIDJSON), Broker: s.Broker, Dir: s.Dir, Size: s.Size}, nil
+}
+
+type measurementJSON struct {
+	Load       plan.Aim           `json:"load"`
+	Source     string             `json:"source,omitzero"`
+	At         string             `json:"at,omitzero"`
+	WindowMS   float64            `json:"window_ms,omitzero"`
+	Partitions map[string][]int32 `json:"partitions,omitzero"`
+}
+
+func newMeasurementJSON(m *plan.Measurement) measurementJSON {
+	w := measurementJSON{Load: m.Load, Source: m.Source, WindowMS: float64(m.Window) / float64(time.Millisecond), Partitions: m.Partitions}
+	if !m.At.IsZero() {
+		w.At = m.At.UTC().Format(time.RFC3339Nano)
+	}
+	return w
+}
+
+func (w measurementJSON) value() (plan.Measurement, error) {
+	window := math.Round(w.WindowMS * float64(time.Millisecond))
+	m := plan.Measurement{Load: w.Load, Source: w.Source, Window: time.Duration(window), Partitions: w.Partitions}
+	if window >= math.MaxInt64 {
+		return m, invalid("a window of %v ms is too long", w.WindowMS)
+	}
+	if w.At != "" && m.At.UnmarshalText([]byte(w.At)) != nil {
+		return m, invalid(`%s is not a time such as "2030-01-31T12:00:00Z"`, excerpt(w.At))
+	}
+	for numbers := range maps.Values(m.Partitions) {
+		slices.Sort(numbers)
+	}
+	return m, nil
+}
+
+type costJSON struct {
+	Moves         int        `json:"moves"`
+	DiskMoves     int        `json:"disk_moves"`
+	Bytes         plan.Bytes `json:"bytes"`
+	LeaderChanges int        `json:"leader_changes"`
+}
+
+type unreadJSON struct {
+	Group   string `json:"group"`
+	Records int64  `json:"records"`
+}
+
+type creationJSON struct {
+	Topic    string            `json:"topic"`
+	Replicas [][]int32         `json:"replicas"`
+	Configs  map[string]string `json:"configs,omitzero"`
+	Replace  bool              `json:"replace,omitzero"`
+	Unread   []plan.Unread     `json:"unread,omitzero"`
+}
+
+type growthJSON struct {
+	Topic    string    `json:"topic"`
+	First    int32     `json:"first"`
+	Replicas [][]int32 `json:"replicas"`
+}
+
+type cutJSON struct {
+	Topic  string         `json:"topic"`
+	To     plan.Retention `json:"to"`
+	Local  bool           `json:"local,omitzero"`
+	Saved  plan.Bytes     `json:"saved_bytes,omitzero"`
+	Unread []plan.Unread  `json:"unread,omitzero"`
+}
+
+type shortfallJSON struct {
+	Cause     plan.Cause           `json:"cause"`
+	Topic     string               `json:"topic,omitzero"`
+	Partition plan.Optional[int32] `json:"partition,omitzero"`
+	Broker    plan.Optional[int32] `json:"broker,omitzero"`
+	Rack      string               `json:"rack,omitzero"`
+	Detail    string               `json:"detail,omitzero"`
+}
+
+type hazardJSON struct {
+	Risk       plan.Risk `json:"risk"`
+	Topic      string    `json:"topic,omitzero"`
+	Partitions []int32   `json:"partitions,omitzero"`
+}
+
+type warningJSON struct {
+	Kind       plan.WarningKind     `json:"kind"`
+	Topic      string               `json:"topic,omitzero"`
+	Partitions []int32              `json:"partitions,omitzero"`
+	Broker     plan.Optional[int32] `json:"broker,omitzero"`
+	Dir        string               `json:"log_dir,omitzero"`
+	Detail     string               `json:"detail,omitzero"`
 }
 
 // cleanupNames are Kafka's spellings of the policies, in the order of their values.
 var cleanupNames = []string{"delete", "compact", "compact,delete"}
 
-func parseCleanup(text string) (plan.Cleanup, error) {
-	if text == "delete,compact" {
-		return plan.CleanupCompactDelete, nil
-	}
-	if i := slices.Index(cleanupNames, text); i >= 0 {
-		return plan.Cleanup(i), nil
-	}
-	return 0, invalid("%s is not one of the cleanup policies %q", excerpt(text), cleanupNames)
+// cleanupName refuses to be written unless it is one of cleanupNames.
+type cleanupName string
+
+func (n cleanupName) MarshalText() ([]byte, error) {
+	_, err := parseCleanup(n)
+	return []byte(n), err
 }
 
-// spelled is a value that is written as text.
-func spelled[T comparable](parse func(string) (T, error), format func(T) string) codec[T] {
-	return codec[T]{
-		read: func(s *scanner, v *T) {
-			s.peek()
-			at := s.here()
-			var err error
-			if *v, err = parse(s.text()); err != nil {
-				s.reject(at, err)
-			}
-		},
-		write: func(w *writer, v *T) {
-			_, err := parse(format(*v))
-			w.err = cmp.Or(w.err, err)
-			w.text(format(*v))
-		},
-		zero: isZero[T],
-	}
-}
-
-var cleanupJSON = spelled(parseCleanup, func(c plan.Cleanup) string {
-	if c < 0 || int(c) >= len(cleanupNames) {
+func formatCleanup(c *plan.Cleanup) cleanupName {
+	if *c < 0 || int(*c) >= len(cleanupNames) {
 		return "unknown"
 	}
-	return cleanupNames[c]
-})
+	return cleanupName(cleanupNames[*c])
+}
 
-var durationJSON = spelled(func(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
+func parseCleanup(name cleanupName) (plan.Cleanup, error) {
+	if name == "delete,compact" {
+		return plan.CleanupCompactDelete, nil
+	}
+	if i := slices.Index(cleanupNames, string(name)); i >= 0 {
+		return plan.Cleanup(i), nil
+	}
+	return 0, invalid("%s is not one of the cleanup policies %q", excerpt(string(name)), cleanupNames)
+}
+
+func formatDuration(d *plan.Optional[time.Duration]) *string {
+	if !d.Known {
+		return nil
+	}
+	return new(d.Value.String())
+}
+
+func parseDuration(text *string) (plan.Optional[time.Duration], error) {
+	d, err := time.ParseDuration(orZero(text))
 	if err != nil {
-		return 0, invalid(`%s is not a duration such as "168h" or "1h30m"`, excerpt(text))
+		return plan.Optional[time.Duration]{}, invalid(`%s is not a duration such as "168h" or "1h30m"`, excerpt(orZero(text)))
 	}
-	return d, nil
-}, time.Duration.String)
+	return plan.Known(d), nil
+}
 
-var retentionJSON = record(
-	key("time", optional(durationJSON), func(r *plan.Retention) *plan.Optional[time.Duration] { return &r.Time }),
-	key("bytes", sizeJSON, func(r *plan.Retention) *plan.Optional[plan.Bytes] { return &r.Size }),
-)
-
-var topicJSON = record(
-	key("id", textJSON, func(t *plan.Topic) *string { return &t.ID }),
-	key("min_isr", intJSON, func(t *plan.Topic) *int { return &t.MinISR }),
-	key("internal", boolJSON, func(t *plan.Topic) *bool { return &t.Internal }),
-	key("unclean_election", boolJSON, func(t *plan.Topic) *bool { return &t.UncleanElection }),
-	key("cleanup", cleanupJSON, func(t *plan.Topic) *plan.Cleanup { return &t.Cleanup }),
-	key("tiered", boolJSON, func(t *plan.Topic) *bool { return &t.Tiered }),
-	key("retention", retentionJSON, func(t *plan.Topic) *plan.Retention { return &t.Retention }),
-	key("overrides", configsJSON, func(t *plan.Topic) *map[string]string { return &t.Overrides }),
-)
-
-var hiddenJSON = record(
-	key("topic", textJSON, func(h *plan.ReplicaID) *string { return &h.Partition.Topic }).needed(),
-	key("partition", idJSON, func(h *plan.ReplicaID) *int32 { return &h.Partition.Partition }).needed(),
-	key("broker", idJSON, func(h *plan.ReplicaID) *int32 { return &h.Broker }).needed(),
-)
-
-var partitionIDJSON = record(
-	key("topic", textJSON, func(id *plan.PartitionID) *string { return &id.Topic }).needed(),
-	key("partition", idJSON, func(id *plan.PartitionID) *int32 { return &id.Partition }).needed(),
-)
-
-var costJSON = record(
-	key("moves", intJSON, func(c *plan.Cost) *int { return &c.Moves }).always(),
-	key("disk_moves", intJSON, func(c *plan.Cost) *int { return &c.DiskMoves }).always(),
-	key("bytes", bytesJSON, func(c *plan.Cost) *plan.Bytes { return &c.Bytes }).always(),
-	key("leader_changes", intJSON, func(c *plan.Cost) *int { return &c.LeaderChanges }).always(),
-)
-
-var (
-	newPartitionsJSON = list(replicasJSON, maxPartitions, "partitions")
-	unreadJSON        = list(record(
-		key("group", textJSON, func(u *plan.Unread) *string { return &u.Group }).needed(),
-		key("records", integer[int64](0, math.MaxInt64), func(u *plan.Unread) *int64 { return &u.Records }).always(),
-	), maxPartitions, "groups")
-)
-
-var creationJSON = record(
-	key("topic", textJSON, func(c *plan.Creation) *string { return &c.Topic }).needed(),
-	key("replicas", newPartitionsJSON, func(c *plan.Creation) *[][]int32 { return &c.Replicas }).needed(),
-	key("configs", configsJSON, func(c *plan.Creation) *map[string]string { return &c.Configs }),
-	key("replace", boolJSON, func(c *plan.Creation) *bool { return &c.Replace }),
-	key("unread", unreadJSON, func(c *plan.Creation) *[]plan.Unread { return &c.Unread }),
-)
-
-var growthJSON = record(
-	key("topic", textJSON, func(g *plan.Growth) *string { return &g.Topic }).needed(),
-	key("first", idJSON, func(g *plan.Growth) *int32 { return &g.First }).needed(),
-	key("replicas", newPartitionsJSON, func(g *plan.Growth) *[][]int32 { return &g.Replicas }).needed(),
-)
-
-var cutJSON = record(
-	key("topic", textJSON, func(c *plan.RetentionCut) *string { return &c.Topic }).needed(),
-	key("to", retentionJSON, func(c *plan.RetentionCut) *plan.Retention { return &c.To }).needed(),
-	key("local", boolJSON, func(c *plan.RetentionCut) *bool { return &c.Local }),
-	key("saved_bytes", bytesJSON, func(c *plan.RetentionCut) *plan.Bytes { return &c.Saved }),
-	key("unread", unreadJSON, func(c *plan.RetentionCut) *[]plan.Unread { return &c.Unread }),
-)
-
-var shortfallJSON = record(
-	key("cause", text[plan.Cause](), func(s *plan.Shortfall) *plan.Cause { return &s.Cause }).needed(),
-	key("topic", textJSON, func(s *plan.Shortfall) *string { return &s.Topic }),
-	key("partition", optional(idJSON), func(s *plan.Shortfall) *plan.Optional[int32] { return &s.Partition }),
-	key("broker", optional(idJSON), func(s *plan.Shortfall) *plan.Optional[int32] { return &s.Broker }),
-	key("rack", textJSON, func(s *plan.Shortfall) *string { return &s.Rack }),
-	key("detail", textJSON, func(s *plan.Shortfall) *string { return &s.Detail }),
-)
-
-var hazardJSON = record(
-	key("risk", text[plan.Risk](), func(h *plan.Hazard) *plan.Risk { return &h.Risk }).needed(),
-	key("topic", textJSON, func(h *plan.Hazard) *string { return &h.Topic }),
-	key("partitions", list(idJSON, maxPartitions, "partitions"), func(h *plan.Hazard) *[]int32 { return &h.Partitions }),
-)
-
-// The top-level keys, less the brokers and partitions.
-var (
-	headFields = []field[document]{
-		key("version", optional(idJSON), func(d *document) *plan.Optional[int32] { return &d.version }),
-		key("kmove", versionJSON("kmove", secondVersion), func(d *document) *int32 { return &d.ownVersion }),
-		key("cluster_id", textJSON, func(d *document) *string { return &d.cluster.ID }),
-		key("rules", rulesJSON, func(d *document) *plan.Rules { return &d.cluster.Rules }),
+// convert maps a slice, and keeps a nil one nil.
+func convert[T, U any](items []T, f func(T) U) []U {
+	if items == nil {
+		return nil
 	}
-	snapshotFields = []field[document]{
-		key("topic_settings", dictionary(nameKey, topicJSON), func(d *document) *map[string]plan.Topic { return &d.cluster.Topics }),
-		key("hidden_replicas", list(hiddenJSON, maxReplicas, "replicas"), func(d *document) *[]plan.ReplicaID { return &d.cluster.Hidden }),
+	out := make([]U, len(items))
+	for i, item := range items {
+		out[i] = f(item)
 	}
-	planFields = []field[document]{
-		key("cost", costJSON, func(d *document) *plan.Cost { return &d.cost }),
-		key("bound", costJSON, func(d *document) *plan.Cost { return &d.plan.Bound }),
-		key("hazards", list(hazardJSON, maxPartitions, "hazards"), func(d *document) *[]plan.Hazard { return &d.plan.Hazards }),
-		key("shortfalls", list(shortfallJSON, maxPartitions, "shortfalls"), func(d *document) *[]plan.Shortfall { return &d.plan.Shortfalls }),
-		key("drained", list(idJSON, maxBrokers, "brokers"), func(d *document) *[]int32 { return &d.plan.Drained }),
-		key("max_disk_fill", floatJSON, func(d *document) *float64 { return &d.plan.MaxDiskFill }),
-		key("creations", list(creationJSON, maxPartitions, "topics"), func(d *document) *[]plan.Creation { return &d.plan.Creations }),
-		key("growths", list(growthJSON, maxPartitions, "topics"), func(d *document) *[]plan.Growth { return &d.plan.Growths }),
-		key("retention_cuts", list(cutJSON, maxBrokers, "retention cuts"), func(d *document) *[]plan.RetentionCut { return &d.plan.Cuts }),
-		key("unclean_elections", list(partitionIDJSON, maxPartitions, "partitions"), func(d *document) *[]plan.PartitionID { return &d.plan.Unclean }),
-		key("topic_ids", configsJSON, func(d *document) *map[string]string { return &d.plan.TopicIDs }),
+	return out
+}
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
 	}
-)
+	return v
+}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/kmove/kmove/plan"
 )
 
@@ -27,26 +29,21 @@ const otherNode = "/"
 const zooKeeperVersion = 3
 
 type topicNode struct {
-	version                    int32
-	id                         string
-	replicas, adding, removing map[int32][]int32
+	Version  int32                `json:"version"`
+	ID       string               `json:"topic_id"`
+	Replicas map[int32]brokerList `json:"partitions"`
+	Adding   map[int32]brokerList `json:"adding_replicas"`
+	Removing map[int32]brokerList `json:"removing_replicas"`
 }
 
-var (
-	byPartitionJSON = dictionary(numberKey, replicasJSON)
-	topicNodeJSON   = record(
-		key("version", idJSON, func(n *topicNode) *int32 { return &n.version }),
-		key("topic_id", textJSON, func(n *topicNode) *string { return &n.id }),
-		key("partitions", byPartitionJSON, func(n *topicNode) *map[int32][]int32 { return &n.replicas }).needed(),
-		key("adding_replicas", byPartitionJSON, func(n *topicNode) *map[int32][]int32 { return &n.adding }),
-		key("removing_replicas", byPartitionJSON, func(n *topicNode) *map[int32][]int32 { return &n.removing }),
-	)
-	stateNodeJSON = record(
-		key("leader", leaderJSON, func(p *plan.Partition) *plan.Optional[int32] { return &p.Leader }).needed(),
-		key("isr", replicasJSON, func(p *plan.Partition) *[]int32 { return &p.ISR }).needed(),
-	)
-	brokerNodeJSON = record(key("rack", textJSON, func(b *plan.Broker) *string { return &b.Rack }))
-)
+type stateNode struct {
+	Leader plan.Optional[brokerOrNone] `json:"leader"`
+	ISR    brokerList                  `json:"isr"`
+}
+
+type brokerNode struct {
+	Rack string `json:"rack"`
+}
 
 // zooKeeperLine takes a line if it asks for a node, or says that there is none.
 func (p *parser) zooKeeperLine(at position, line []byte) bool {
@@ -71,62 +68,62 @@ func (p *parser) zooKeeperLine(at position, line []byte) bool {
 
 func isPath(subject string) bool { return strings.HasPrefix(subject, "/") }
 
-// zooKeeperNode reads the next document if subject is a path.
-func (p *parser) zooKeeperNode(at position, subject string) bool {
-	if !isPath(subject) {
-		return false
-	}
-	path := nodePath.FindStringSubmatch(subject)
-	if path == nil {
-		p.otherNode(at)
-		return true
-	}
-	p.found(KindZooKeeper)
-	topic, partition, broker := path[1], path[2], path[3]
-	number, err := parseID(cmp.Or(partition, broker, "0"))
-	p.fault(at, err)
-	switch f := p.file; {
-	case len(f.leaders) == maxPartitions:
-		p.fail(at, tooLarge(maxPartitions, "partitions"))
-	case len(f.racks) > maxBrokers:
-		p.fail(at, tooLarge(maxBrokers, "brokers"))
-	case broker != "":
-		b := plan.Broker{ID: number}
-		brokerNodeJSON.read(p.scanner, &b)
-		f.racks = append(f.racks, b)
-	case partition != "":
-		state := plan.Partition{Topic: topic, Partition: number}
-		stateNodeJSON.read(p.scanner, &state)
-		f.leaders = append(f.leaders, state)
-	default:
-		p.topicNode(at, topic)
-	}
-	p.blame(func(err error) error { return fmt.Errorf("node %s: %w", subject, err) })
-	return true
-}
-
-// otherNode passes over a document, unless that would drop partitions.
-func (p *parser) otherNode(at position) {
-	p.object(func(name []byte) {
-		if string(name) == "partitions" || string(name) == "isr" {
-			p.fail(at, errUnnamedNode)
+// zooKeeperNode reads the next document as the node at a path.
+func (p *parser) zooKeeperNode(path string) {
+	v := p.entry()
+	parts := nodePath.FindStringSubmatch(path)
+	if parts == nil {
+		// Any other node is passed over, unless that would drop partitions.
+		var keys map[string]jsontext.Value
+		if !p.report(decode(v, &keys, reading)) && (keys["partitions"] != nil || keys["isr"] != nil) {
+			p.fail(v.at, errUnnamedNode)
 		}
-		p.skip()
-	})
-}
-
-func (p *parser) topicNode(at position, topic string) {
-	var n topicNode
-	if topicNodeJSON.read(p.scanner, &n); p.wrong != nil {
 		return
 	}
-	if n.version > zooKeeperVersion {
-		p.fault(at, fmt.Errorf("%w: the node has version %d, and Kafka wrote none above %d", ErrVersion, n.version, zooKeeperVersion))
+	p.found(KindZooKeeper)
+	topic, partition, broker := parts[1], parts[2], parts[3]
+	number, err := parseID(cmp.Or(partition, broker, "0"))
+	p.fault(v.at, err)
+	var wrong *mistake
+	switch f := p.file; {
+	case len(f.leaders) == maxPartitions:
+		p.fail(v.at, tooLarge(maxPartitions, "partitions"))
+	case len(f.registered) > maxBrokers:
+		p.fail(v.at, tooLarge(maxBrokers, "brokers"))
+	case broker != "":
+		var n brokerNode
+		wrong = decode(v, &n, reading)
+		f.registered = append(f.registered, plan.Broker{ID: number, Rack: n.Rack})
+	case partition != "":
+		var n stateNode
+		if wrong = decode(v, &n, reading); wrong == nil && (!n.Leader.Known || n.ISR == nil) {
+			wrong = &mistake{v.at, invalid(`the key "leader" or "isr" is missing`)}
+		}
+		f.leaders = append(f.leaders, plan.Partition{Topic: topic, Partition: number, Leader: plan.Known(int32(n.Leader.Value)), ISR: n.ISR})
+	default:
+		wrong = p.topicNode(v, topic)
 	}
-	p.fault(at, p.addTopic(topic, n.id, plan.Topic{}))
-	for _, number := range slices.Sorted(maps.Keys(n.replicas)) {
-		p.listing.add(p.scanner, at, &entry{Partition: plan.Partition{
-			Topic: topic, Partition: number, Replicas: n.replicas[number], Adding: n.adding[number], Removing: n.removing[number],
-		}})
+	if wrong != nil {
+		p.fault(wrong.at, fmt.Errorf("node %s: %w", path, wrong.err))
 	}
+}
+
+func (p *parser) topicNode(v value, topic string) *mistake {
+	var n topicNode
+	switch wrong := decode(v, &n, reading); {
+	case wrong != nil:
+		return wrong
+	case n.Replicas == nil:
+		return &mistake{v.at, missingKey("partitions")}
+	case n.Version > zooKeeperVersion:
+		return &mistake{v.at, fmt.Errorf("%w: it has version %d, and Kafka wrote none above %d", ErrVersion, n.Version, zooKeeperVersion)}
+	}
+	p.fault(v.at, p.addTopic(topic, n.ID, plan.Topic{}))
+	for _, number := range slices.Sorted(maps.Keys(n.Replicas)) {
+		p.listing.add(p.input, v.at, &entry{
+			entryName: entryName{topic, plan.Known(number)}, placementJSON: placementJSON{Replicas: n.Replicas[number]},
+			Adding: n.Adding[number], Removing: n.Removing[number],
+		})
+	}
+	return nil
 }
