@@ -1,7 +1,6 @@
 package reassign_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/reassign"
 )
 
@@ -35,10 +35,10 @@ func (b journalBroker) journal(topic string) reassign.Journal {
 	return reassign.WithLease(reassign.TopicJournal(topic, b.seeds), 2*time.Second)
 }
 
-func TestTopicJournalShowsItsLeaseAndItsTopics(t *testing.T) {
+func TestTopicJournalKeepsItsOptionalMethods(t *testing.T) {
 	j := startJournalBroker(t).journal("journal")
-	if got := j.(interface{ Topics() []string }).Topics(); !slices.Equal(got, []string{"journal", "__transaction_state"}) {
-		t.Errorf("its topics are %q", got)
+	if _, ok := j.(journal.Preparer); !ok {
+		t.Error("it cannot be prepared")
 	}
 	w, err := j.Lock(t.Context())
 	noError(t, err)

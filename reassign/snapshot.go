@@ -17,9 +17,11 @@ import (
 // placements, sizes, and moves in flight. It changes nothing. Traffic is left
 // unknown; see [SampleTraffic].
 //
-// A broker that does not answer is no error: its log dirs stay unknown, and so
-// does the size of a partition that no other broker holds. A partition that is
-// moving reads as from and to. Since brokers hear late that a move has ended,
+// A broker that does not answer is no error: its LogDirsError says why its log
+// dirs are unknown, as is the size of a partition that no other broker holds.
+// A partition that is moving reads as from and to.
+//
+// Since brokers hear late that a move has ended,
 // Snapshot looks again, for up to three seconds, at partitions that may be in
 // that state.
 //
@@ -127,7 +129,8 @@ func stillShowsMove(replicas []int32, move admin.Reassignment) bool {
 func overlayMove(p *plan.Partition, move admin.Reassignment) {
 	own := func(list []int32) []int32 { return append([]int32(nil), list...) }
 	p.Replicas, p.Adding, p.Removing = own(move.Replicas), own(move.Adding), own(move.Removing)
-	p.ISR = slices.DeleteFunc(append([]int32{}, p.ISR...), func(b int32) bool { return !slices.Contains(p.Replicas, b) })
+	dropped := func(b int32) bool { return !slices.Contains(p.Replicas, b) }
+	p.ISR, p.Offline = slices.DeleteFunc(append([]int32{}, p.ISR...), dropped), own(slices.DeleteFunc(p.Offline, dropped))
 	if l := p.Leader.Value; l != plan.NoLeader && !slices.Contains(p.Replicas, l) {
 		p.Leader = plan.Optional[int32]{}
 	}
@@ -179,6 +182,9 @@ func (s *snapshotter) doubtful(p *plan.Partition, shortestInTopic int) bool {
 		return s.ending[p.ID()]
 	}
 	for i, b := range p.Replicas {
+		if slices.Contains(p.Offline, b) {
+			continue
+		}
 		if s.lacks(p, i) {
 			return true
 		}
@@ -233,7 +239,7 @@ func (s *snapshotter) reread(ctx context.Context, ids []plan.PartitionID, delete
 			continue
 		}
 		delete(s.ending, id)
-		*p = plan.Partition{Topic: id.Topic, Partition: id.Partition, Leader: plan.Known(now.Leader), ISR: now.ISR}
+		*p = plan.Partition{Topic: id.Topic, Partition: id.Partition, Leader: plan.Known(now.Leader), ISR: now.ISR, Offline: p.Offline}
 		overlayMove(p, now.Reassignment)
 		for _, b := range p.Replicas {
 			asks[b] = append(asks[b], id)

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/plan"
@@ -25,7 +28,7 @@ func (s *snapshotter) readDirs(ctx context.Context) error {
 	}
 
 	usage := make([][]dirUsage, len(reports))
-	var unknown []plan.ReplicaID
+	var unlisted []plan.ReplicaID
 	for i, report := range reports {
 		held, listed := map[string]plan.Bytes{}, map[string]plan.Bytes{}
 		for _, r := range report.Replicas {
@@ -34,8 +37,8 @@ func (s *snapshotter) readDirs(ctx context.Context) error {
 			if p, _ := s.replicaOn(r.Partition, brokers[i].ID); p != nil {
 				listed[r.Dir] += r.Size
 				listed[r.FutureDir] += r.FutureSize
-			} else if _, ok := s.c.Topics[r.Partition.Topic]; !ok {
-				unknown = append(unknown, plan.ReplicaID{Partition: r.Partition, Broker: brokers[i].ID})
+			} else {
+				unlisted = append(unlisted, plan.ReplicaID{Partition: r.Partition, Broker: brokers[i].ID})
 			}
 		}
 		for _, dir := range report.Dirs {
@@ -47,7 +50,7 @@ func (s *snapshotter) readDirs(ctx context.Context) error {
 		brokers[i].Cordoned = slices.ContainsFunc(dirs, func(d plan.LogDir) bool { return d.Cordoned }) &&
 			!slices.ContainsFunc(dirs, func(d plan.LogDir) bool { return !d.Cordoned && !d.Offline })
 	}
-	return s.findHidden(ctx, unknown)
+	return s.explainUnlisted(ctx, unlisted)
 }
 
 // replicaOn returns a partition and the index of its replica on a broker, or nil.
@@ -68,6 +71,9 @@ func (s *snapshotter) readReplicas(ctx context.Context, queries []admin.DirQuery
 		broker := queries[i].Broker
 		if errors.Is(report.Err, ErrDenied) {
 			return nil, &plan.BrokerError{Broker: broker, Err: report.Err}
+		}
+		if err := cmp.Or(report.Err, report.Partial); err != nil {
+			s.c.Brokers[slices.IndexFunc(s.c.Brokers, func(b plan.Broker) bool { return b.ID == broker })].LogDirsError = err.Error()
 		}
 		s.live[broker] = report.Err == nil && !slices.ContainsFunc(report.Dirs, func(d admin.Dir) bool { return d.Offline })
 		for _, r := range report.Replicas {
@@ -91,6 +97,12 @@ func noteReplica(p *plan.Partition, i int, r admin.Replica) {
 		p.Dirs = make([]string, len(p.Replicas))
 	}
 	p.Dirs[i] = r.Dir
+	if slices.Contains(p.Adding, broker) && r.Size > 0 {
+		if p.Copied == nil {
+			p.Copied = map[int32]plan.Bytes{}
+		}
+		p.Copied[broker] = r.Size
+	}
 	if r.FutureDir != "" {
 		if p.FutureDirs == nil {
 			p.FutureDirs = map[int32]string{}
@@ -99,33 +111,43 @@ func noteReplica(p *plan.Partition, i int, r admin.Replica) {
 	}
 }
 
-// findHidden keeps, of the replicas whose topic the metadata lacks, those that
-// the caller is refused. The rest are strays, or are being created or deleted.
-func (s *snapshotter) findHidden(ctx context.Context, unknown []plan.ReplicaID) error {
-	if len(unknown) == 0 {
+// explainUnlisted sorts out the replicas that brokers hold and the metadata does
+// not list. They are hidden if the caller may not describe their topic. They are
+// strays if a second look shows that they are not just being created or deleted.
+func (s *snapshotter) explainUnlisted(ctx context.Context, unlisted []plan.ReplicaID) error {
+	if len(unlisted) == 0 {
 		return nil
 	}
-	slices.SortFunc(unknown, func(a, b plan.ReplicaID) int {
+	slices.SortFunc(unlisted, func(a, b plan.ReplicaID) int {
 		return cmp.Or(a.Partition.Compare(b.Partition), cmp.Compare(a.Broker, b.Broker))
 	})
-	var probes []plan.PartitionID
-	for i, r := range unknown {
-		if i == 0 || r.Partition.Topic != unknown[i-1].Partition.Topic {
-			probes = append(probes, r.Partition)
-		}
+	ids := make([]plan.PartitionID, len(unlisted))
+	for i, r := range unlisted {
+		ids[i] = r.Partition
 	}
-	view, err := s.d.Partitions(ctx, probes)
+	view, err := s.d.Partitions(ctx, ids)
 	if err != nil {
 		return err
 	}
-	denied := map[string]bool{}
+	suspects := map[int32][]plan.PartitionID{}
 	for i, p := range view.Partitions {
-		denied[probes[i].Topic] = errors.Is(p.Err, ErrDenied)
-	}
-	for _, r := range unknown {
-		if denied[r.Partition.Topic] {
+		switch r := unlisted[i]; {
+		case errors.Is(p.Err, ErrDenied):
 			s.c.Hidden = append(s.c.Hidden, r)
+		case errors.Is(p.Err, kerr.UnknownTopicOrPartition) || p.Err == nil && !slices.Contains(p.Replicas, r.Broker):
+			suspects[r.Broker] = append(suspects[r.Broker], r.Partition)
 		}
 	}
-	return nil
+	var queries []admin.DirQuery
+	for _, b := range slices.Sorted(maps.Keys(suspects)) {
+		queries = append(queries, admin.DirQuery{Broker: b, Partitions: suspects[b]})
+	}
+	for i, report := range s.d.LogDirs(ctx, queries) {
+		for _, r := range report.Replicas {
+			if r.Dir != "" {
+				s.c.Strays = append(s.c.Strays, plan.Stray{Partition: r.Partition, Broker: queries[i].Broker, Dir: r.Dir, Size: plan.Known(r.Size)})
+			}
+		}
+	}
+	return ctx.Err()
 }

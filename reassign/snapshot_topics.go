@@ -51,8 +51,12 @@ func parseTopicSettings(entries []admin.ConfigEntry) plan.Topic {
 	var t plan.Topic
 	// -1 is no limit, and a local limit of -2 is that of the whole log.
 	var millis, bytes, localMillis, localBytes int64 = -1, -1, -2, -2
+	// Confluent and Redpanda have their own names for tiering and its local limits.
+	var vendorMillis, vendorBytes int64 = -2, -2
+	vendor := false
 	for _, e := range entries {
-		if e.Own {
+		// Planners must see placement constraints, even those that the topic inherits.
+		if e.Own || e.Key == "confluent.placement.constraints" && e.Value != "" {
 			if t.Overrides == nil {
 				t.Overrides = map[string]string{}
 			}
@@ -65,6 +69,7 @@ func parseTopicSettings(entries []admin.ConfigEntry) plan.Topic {
 			}
 			return fallback
 		}
+		vendor = vendor || admin.VendorTiering(e.Key, value)
 		switch e.Key {
 		case "min.insync.replicas":
 			t.MinISR = int(number(0))
@@ -87,7 +92,14 @@ func parseTopicSettings(entries []admin.ConfigEntry) plan.Topic {
 			localMillis = number(localMillis)
 		case "local.retention.bytes":
 			localBytes = number(localBytes)
+		case "confluent.tier.local.hotset.ms", "retention.local.target.ms":
+			vendorMillis = number(vendorMillis)
+		case "confluent.tier.local.hotset.bytes", "retention.local.target.bytes":
+			vendorBytes = number(vendorBytes)
 		}
+	}
+	if vendor {
+		t.Tiered, localMillis, localBytes = true, vendorMillis, vendorBytes
 	}
 	if t.Tiered && localMillis != -2 {
 		millis = localMillis

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/kmove/kmove/plan"
 )
 
 // Store keeps a list of entries. reassign.Journal states the contract.
@@ -30,6 +32,14 @@ type Leased interface {
 	// monotonic clock. At zero or less, the holder must not act on the lock. It
 	// can then write an entry, which either fails or renews the lease.
 	LeaseLeft() time.Duration
+}
+
+// Preparer is a [Store] that keeps its entries in a cluster.
+type Preparer interface {
+	// Prepare creates the topics that the store needs, if they are missing, and
+	// keeps them off the brokers that p drains. Lock would create them anywhere,
+	// and a drain that was planned earlier could then not empty its brokers.
+	Prepare(ctx context.Context, p plan.Plan) error
 }
 
 var (

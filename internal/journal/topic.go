@@ -31,10 +31,6 @@ func NewTopic(topic string, opts ...kgo.Opt) *Topic {
 	return &Topic{topic: topic, opts: slices.Clone(opts), Lease: 10 * time.Second}
 }
 
-// Topics names the topics that the journal needs. Lock creates those that are
-// missing, wherever Kafka places them, so a drain planned earlier does not list them.
-func (j *Topic) Topics() []string { return []string{j.topic, "__transaction_state"} }
-
 const (
 	// topicPatience is how long the journal waits for its partition to have a leader.
 	topicPatience = time.Minute

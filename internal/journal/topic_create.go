@@ -20,20 +20,23 @@ const topicReplicas = 3
 
 // create makes the topic, which another runner may be doing too. Offline brokers
 // count towards the replication factor, because the topic outlasts their outage.
-func (v topicSession) create(ctx context.Context) error {
+// Brokers that are leaving do not.
+func (v topicSession) create(ctx context.Context, leaving []int32) error {
 	c, err := v.d.Metadata(ctx)
 	if err != nil {
 		return err
 	}
 	var live, offline []int32
 	for _, b := range c.Brokers {
-		if b.Offline {
+		switch {
+		case slices.Contains(leaving, b.ID):
+		case b.Offline:
 			offline = append(offline, b.ID)
-		} else {
+		default:
 			live = append(live, b.ID)
 		}
 	}
-	replicas := min(len(c.Brokers), topicReplicas)
+	replicas := min(len(live)+len(offline), topicReplicas)
 	minISR, hour := max(replicas-1, 1), strconv.FormatInt(time.Hour.Milliseconds(), 10)
 	configs := map[string]string{
 		"cleanup.policy":                 "compact,delete", // Kafka deletes records on request only under "delete"

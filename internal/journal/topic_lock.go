@@ -19,7 +19,7 @@ func (j *Topic) Lock(ctx context.Context) (Writer, error) {
 	err := j.withSession(func(v topicSession) error {
 		exists, err := v.exists(ctx)
 		if err == nil && !exists {
-			err = v.create(ctx)
+			err = v.create(ctx, nil)
 		}
 		var log topicLog
 		if err == nil {

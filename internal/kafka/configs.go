@@ -76,6 +76,7 @@ func (d *Driver) Configs(ctx context.Context, queries []admin.ConfigQuery) []adm
 				answers.set(r, failure(got.ErrorCode, got.ErrorMessage, r.acl("DescribeConfigs")))
 				configs[r] = got.Configs
 			}
+			d.confirmUnknown(ctx, broker, answers.items)
 		}
 		for _, i := range indexes {
 			r, keys := wire(queries[i].Resource), queries[i].Keys
@@ -126,6 +127,7 @@ func (d *Driver) AlterConfigs(ctx context.Context, writes []admin.ConfigWrite) [
 					r := resource{got.ResourceType, got.ResourceName}
 					answers.set(r, failure(got.ErrorCode, got.ErrorMessage, r.acl("AlterConfigs")))
 				}
+				d.confirmUnknown(ctx, broker, answers.items)
 			}
 		}
 		for _, i := range indexes {

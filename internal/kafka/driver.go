@@ -21,6 +21,8 @@ import (
 // Driver talks to the cluster of one client.
 type Driver struct {
 	client *kgo.Client
+	// wholeBound is the constant of that name, except in tests.
+	wholeBound time.Duration
 
 	mu sync.Mutex
 	// reader answers what any broker can. It is noBroker until one is chosen.
@@ -36,7 +38,7 @@ const noBroker = admin.AnyBroker
 
 // New returns a driver that sends its requests through client.
 func New(client *kgo.Client) *Driver {
-	return &Driver{client: client, reader: noBroker, controller: noBroker}
+	return &Driver{client: client, wholeBound: wholeBound, reader: noBroker, controller: noBroker}
 }
 
 // Driver returns d, which makes it a reassign.Admin.

@@ -68,5 +68,8 @@ func unanswered(who, remedy string, cause error) error {
 	if err := LoginFailure(cause); err != nil {
 		return err
 	}
+	if errors.Is(cause, errUninformed) {
+		remedy = "try again in a moment"
+	}
 	return fmt.Errorf("%s is %w (%w); %s", who, admin.ErrUnreachable, cause, cmp.Or(certificateRemedy(cause), remedy))
 }

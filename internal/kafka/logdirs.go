@@ -3,8 +3,11 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,10 +27,80 @@ func (d *Driver) LogDirs(ctx context.Context, queries []admin.DirQuery) []admin.
 	return reports
 }
 
+// A broker needs time for each replica that it describes, so a long list is
+// asked for in pieces. After a piece that got no reply, they become smaller.
+const (
+	largestPiece  = 2048
+	smallestPiece = 32
+	// wholeBound bounds the request for all that a broker holds.
+	wholeBound = 30 * time.Second
+)
+
+// patientRequest lifts the client's limit of ten seconds for a request that has
+// no timeout of its own. It also makes the client use its connection for slow
+// requests, so that others need not queue behind this one.
+type patientRequest struct {
+	*kmsg.DescribeLogDirsRequest
+	bound time.Duration
+}
+
+func (r patientRequest) Timeout() int32 { return millis(r.bound) }
+
 func (d *Driver) logDirs(ctx context.Context, q admin.DirQuery) admin.DirReport {
-	req, bound := kmsg.NewPtrDescribeLogDirsRequest(), lengthy
 	if !q.All {
-		req.Topics, bound = []kmsg.DescribeLogDirsRequestTopic{}, sized(brief, len(q.Partitions))
+		return d.logDirsInPieces(ctx, q.Broker, q.Partitions)
+	}
+	// A broker that answers nothing at all is not worth the long wait.
+	if _, err := ask[*kmsg.MetadataResponse](ctx, d, q.Broker, metadataRequest([]string{}), brief); err != nil {
+		return admin.DirReport{Err: err}
+	}
+	// Only this request shows orphans, and topics that the caller may not describe.
+	whole := d.describeLogDirs(ctx, q, d.wholeBound)
+	if !errors.Is(whole.Err, errNoReply) {
+		return whole
+	}
+	c, err := d.Metadata(ctx)
+	if err != nil {
+		return whole
+	}
+	var ids []plan.PartitionID
+	for i := range c.Partitions {
+		if p := &c.Partitions[i]; slices.Contains(p.Replicas, q.Broker) {
+			ids = append(ids, p.ID())
+		}
+	}
+	report := d.logDirsInPieces(ctx, q.Broker, ids)
+	if report.Err == nil {
+		report.Replicas = slices.DeleteFunc(report.Replicas, func(r admin.Replica) bool { return r.Dir == "" })
+		report.Partial = fmt.Errorf("it did not list all that it holds in %v, so orphans and hidden topics on it are unknown", d.wholeBound)
+	}
+	return report
+}
+
+func (d *Driver) logDirsInPieces(ctx context.Context, broker int32, ids []plan.PartitionID) admin.DirReport {
+	var report admin.DirReport
+	for size := largestPiece; ; {
+		n := min(size, len(ids))
+		piece := d.describeLogDirs(ctx, admin.DirQuery{Broker: broker, Partitions: ids[:n]}, sized(brief, n))
+		switch {
+		case errors.Is(piece.Err, errNoReply) && n > smallestPiece:
+			size = max(n/8, smallestPiece)
+			continue
+		case piece.Err != nil:
+			return piece
+		}
+		report.Dirs, report.Replicas = piece.Dirs, append(report.Replicas, piece.Replicas...)
+		if ids = ids[n:]; len(ids) == 0 {
+			return report
+		}
+	}
+}
+
+// describeLogDirs answers a query with one request.
+func (d *Driver) describeLogDirs(ctx context.Context, q admin.DirQuery, bound time.Duration) admin.DirReport {
+	req := patientRequest{kmsg.NewPtrDescribeLogDirsRequest(), bound}
+	if !q.All {
+		req.Topics = []kmsg.DescribeLogDirsRequestTopic{} // nil would ask for everything
 		for topic, partitions := range byTopic(q.Partitions) {
 			req.Topics = append(req.Topics, kmsg.DescribeLogDirsRequestTopic{Topic: topic, Partitions: partitions})
 		}

@@ -34,12 +34,7 @@ func (d *Driver) metadata(ctx context.Context, topics []string) (*kmsg.MetadataR
 	if topics == nil {
 		bound = lengthy
 	}
-	resp, from, err := askReader[*kmsg.MetadataResponse](ctx, d, metadataRequest(topics), bound)
-	if err == nil && !slices.Contains(liveBrokers(resp), from) {
-		// A broker that knows itself to be fenced is about to stop hearing news.
-		d.forget(from)
-	}
-	return resp, from, err
+	return askReader[*kmsg.MetadataResponse](ctx, d, metadataRequest(topics), bound)
 }
 
 func liveBrokers(resp *kmsg.MetadataResponse) []int32 {
@@ -79,7 +74,7 @@ func (d *Driver) Metadata(ctx context.Context) (plan.Cluster, error) {
 	if err != nil {
 		return plan.Cluster{}, err
 	}
-	brokers := d.registered(ctx, from)
+	brokers, live := d.registered(ctx, from), liveBrokers(resp)
 	for _, b := range resp.Brokers {
 		brokers[b.NodeID] = plan.Broker{ID: b.NodeID, Rack: text(b.Rack)}
 	}
@@ -98,6 +93,7 @@ func (d *Driver) Metadata(ctx context.Context) (plan.Cluster, error) {
 			leader, isr := roles(p)
 			c.Partitions = append(c.Partitions, plan.Partition{
 				Topic: name, Partition: p.Partition, Replicas: p.Replicas, Leader: plan.Known(leader), ISR: isr,
+				Offline: onLive(p.OfflineReplicas, live),
 			})
 			for _, b := range p.Replicas {
 				if _, ok := brokers[b]; !ok {
@@ -108,6 +104,16 @@ func (d *Driver) Metadata(ctx context.Context) (plan.Cluster, error) {
 	}
 	c.Brokers = slices.SortedFunc(maps.Values(brokers), func(a, b plan.Broker) int { return cmp.Compare(a.ID, b.ID) })
 	return c, ctx.Err()
+}
+
+// onLive returns the replicas whose broker is up.
+func onLive(replicas, live []int32) (found []int32) {
+	for _, b := range replicas {
+		if slices.Contains(live, b) {
+			found = append(found, b)
+		}
+	}
+	return found
 }
 
 // registered returns the brokers that have registered, fenced or not, each as

@@ -33,6 +33,8 @@ func sized(bound time.Duration, n int) time.Duration {
 
 func millis(d time.Duration) int32 { return int32(d.Milliseconds()) }
 
+var errNoReply = errors.New("no reply")
+
 // exchange sends one request, and a second time if it fails at once, as it does
 // on a connection that the broker closed since its last use.
 func exchange(ctx context.Context, to *kgo.Broker, req kmsg.Request, bound time.Duration) (kmsg.Response, error) {
@@ -45,7 +47,7 @@ func exchange(ctx context.Context, to *kgo.Broker, req kmsg.Request, bound time.
 	}
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		// Not wrapped: it would pass for the end of the caller's own context.
-		err = fmt.Errorf("no reply in %v", bound)
+		err = fmt.Errorf("%w in %v", errNoReply, bound)
 	}
 	return resp, err
 }
@@ -58,6 +60,9 @@ func ask[R kmsg.Response](ctx context.Context, d *Driver, broker int32, req kmsg
 		return resp, err
 	}
 	resp, err := exchange(ctx, d.client.Broker(int(broker)), req, bound)
+	if err == nil {
+		err = checkSender(resp, broker)
+	}
 	switch {
 	case err == nil:
 		return resp.(R), nil
@@ -131,7 +136,7 @@ func (d *Driver) chooseReader(ctx context.Context, failed int32) (int32, error) 
 		return reader, nil
 	}
 
-	_, meta, err := firstToAnswer(ctx, slices.Concat(d.client.DiscoveredBrokers(), d.client.SeedBrokers()))
+	_, meta, err := firstToAnswer(ctx, slices.Concat(d.client.DiscoveredBrokers(), d.client.SeedBrokers()), func(int) int32 { return noBroker })
 	if ctx.Err() != nil {
 		return noBroker, ctx.Err()
 	} else if err != nil {
@@ -146,7 +151,7 @@ func (d *Driver) chooseReader(ctx context.Context, failed int32) (int32, error) 
 	for i, id := range ids {
 		brokers[i] = d.client.Broker(int(id))
 	}
-	winner, _, err := firstToAnswer(ctx, brokers)
+	winner, _, err := firstToAnswer(ctx, brokers, func(i int) int32 { return ids[i] })
 	if ctx.Err() != nil {
 		return noBroker, ctx.Err()
 	} else if err != nil {
@@ -163,8 +168,9 @@ func (d *Driver) chooseReader(ctx context.Context, failed int32) (int32, error) 
 }
 
 // firstToAnswer asks one broker after another who is alive, not waiting long
-// for any, and returns the index and reply of the first that answers.
-func firstToAnswer(ctx context.Context, brokers []*kgo.Broker) (int, *kmsg.MetadataResponse, error) {
+// for any, and returns the index and reply of the first that answers and
+// is informed. idOf gives the id of each, where that is known.
+func firstToAnswer(ctx context.Context, brokers []*kgo.Broker, idOf func(index int) int32) (int, *kmsg.MetadataResponse, error) {
 	type answer struct {
 		index int
 		resp  kmsg.Response
@@ -184,6 +190,9 @@ func firstToAnswer(ctx context.Context, brokers []*kgo.Broker) (int, *kmsg.Metad
 			next, waiting = next+1, waiting+1
 			wg.Go(func() {
 				resp, err := exchange(ctx, brokers[i], metadataRequest([]string{}), brief)
+				if err == nil {
+					err = checkSender(resp, idOf(i))
+				}
 				answers <- answer{i, resp, err}
 			})
 		}

@@ -32,8 +32,8 @@ type partition struct {
 
 // view is a partition as brokers see it. With no replicas it is unknown to them.
 type view struct {
-	replicas, isr []int32
-	leader        int32
+	replicas, isr, offline []int32
+	leader                 int32
 }
 
 type replica struct {
@@ -195,7 +195,7 @@ func (s *Cluster) publish(p *partition) {
 		p.busy, s.busy = true, append(s.busy, p)
 	}
 	s.changed = s.now
-	v := view{p.Replicas, p.isr, p.leader}
+	v := view{p.Replicas, p.isr, p.onFailedDirs(), p.leader}
 	if s.lostISR(p) {
 		v.isr = []int32{}
 	}
@@ -209,6 +209,16 @@ func (s *Cluster) publish(p *partition) {
 // lostISR reports whether Kafka would show p's ISR as empty. Since KIP-966 the
 // last member leaves it too, and is remembered as an eligible leader.
 func (s *Cluster) lostISR(p *partition) bool { return p.leader == plan.NoLeader && !s.opts.AwaitAll }
+
+// onFailedDirs lists the live brokers whose replica is in an offline log dir.
+func (p *partition) onFailedDirs() (ids []int32) {
+	for i := range p.replicas {
+		if r := &p.replicas[i]; r.dir.Offline && !r.broker.Offline {
+			ids = append(ids, r.broker.ID)
+		}
+	}
+	return ids
+}
 
 func (p *partition) hasWork() bool {
 	return slices.ContainsFunc(p.replicas, func(r replica) bool {
@@ -224,7 +234,7 @@ func (p *partition) fetches(r *replica) bool {
 func (p *partition) describe() plan.Partition {
 	out := plan.Partition{
 		Topic: p.topic.name, Partition: p.number, Replicas: p.Replicas, Adding: p.Adding, Removing: p.Removing,
-		Leader: plan.Known(p.leader), ISR: p.isr,
+		Leader: plan.Known(p.leader), ISR: p.isr, Offline: p.onFailedDirs(),
 	}
 	if p.given == nil || p.given.Size.Known {
 		out.Size = plan.Known(plan.Bytes(p.end - p.start + 0.5))
@@ -239,6 +249,12 @@ func (p *partition) describe() plan.Partition {
 				out.Dirs = make([]string, len(p.Replicas))
 			}
 			out.Dirs[i] = r.dir.Path
+		}
+		if size := plan.Bytes(r.held + 0.5); size > 0 && slices.Contains(p.Adding, id) {
+			if out.Copied == nil {
+				out.Copied = map[int32]plan.Bytes{}
+			}
+			out.Copied[id] = size
 		}
 		if r.future != nil {
 			if out.FutureDirs == nil {

@@ -23,7 +23,7 @@ func (s *Cluster) Metadata(ctx context.Context) (c plan.Cluster, err error) {
 		each(s.shown, func(p *partition) {
 			if v := p.shown; v.replicas != nil {
 				c.Partitions = append(c.Partitions, plan.Partition{
-					Topic: p.topic.name, Partition: p.number, Replicas: v.replicas, Leader: plan.Known(v.leader), ISR: v.isr,
+					Topic: p.topic.name, Partition: p.number, Replicas: v.replicas, Leader: plan.Known(v.leader), ISR: v.isr, Offline: v.offline,
 				})
 			}
 		})
@@ -126,18 +126,33 @@ func (s *Cluster) holdings() map[int32][]admin.Replica {
 			}
 		}
 	})
+	for _, stray := range s.strays {
+		if p := s.topics[stray.Partition.Topic].partition(stray.Partition.Partition); p == nil || p.replica(stray.Broker) == nil {
+			held[stray.Broker] = append(held[stray.Broker], s.stray(stray.Partition, stray.Broker))
+		}
+	}
 	return held
 }
 
-func (s *Cluster) holding(p *partition, id plan.PartitionID, broker int32) admin.Replica {
-	out := admin.Replica{Partition: id}
-	if p == nil {
-		return out
+// stray returns what a broker holds of a partition that is not assigned to it.
+func (s *Cluster) stray(id plan.PartitionID, broker int32) admin.Replica {
+	for _, stray := range s.strays {
+		if stray.Partition == id && stray.Broker == broker {
+			return admin.Replica{Partition: id, Dir: stray.Dir, Size: stray.Size.Value}
+		}
 	}
+	return admin.Replica{Partition: id}
+}
+
+func (s *Cluster) holding(p *partition, id plan.PartitionID, broker int32) admin.Replica {
+	if p == nil || p.replica(broker) == nil {
+		return s.stray(id, broker)
+	}
+	out := admin.Replica{Partition: id}
 	if p.grown != s.now {
 		p.grow(s.now)
 	}
-	if r := p.replica(broker); r != nil && !r.dir.Offline {
+	if r := p.replica(broker); !r.dir.Offline {
 		out.Dir, out.Size = r.dir.Path, plan.Bytes(r.held+0.5)
 		if r.future != nil {
 			out.FutureDir, out.FutureSize = r.future.Path, plan.Bytes(r.futureHeld+0.5)

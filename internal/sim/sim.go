@@ -58,6 +58,8 @@ type Cluster struct {
 	hook     func(Request) Fault
 	headless time.Duration // the controller is away until then
 
+	strays []plan.Stray
+
 	refusesTopics, lacksRates bool
 }
 
@@ -88,7 +90,7 @@ func (v *volume) add(bytes float64) {
 // standIn is the log dir of a broker that was described without any.
 const standIn = "/kafka"
 
-// New returns a simulation of c, whose moves in flight start from nothing.
+// New returns a simulation of c, whose moves in flight go on from what they have copied.
 func New(c plan.Cluster, opts Options) (*Cluster, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
@@ -97,7 +99,7 @@ func New(c plan.Cluster, opts Options) (*Cluster, error) {
 	opts.Horizon = cmp.Or(opts.Horizon, 30*24*time.Hour)
 	s := &Cluster{
 		opts: opts, id: c.ID, size: len(c.Partitions), brokers: map[int32]*broker{},
-		topics: map[string]*topic{}, listed: map[*topic]bool{},
+		topics: map[string]*topic{}, listed: map[*topic]bool{}, strays: c.Strays,
 	}
 	s.opts.Lag = 0
 	for _, b := range c.Brokers {
@@ -159,8 +161,12 @@ func (s *Cluster) load(given *plan.Partition, settings map[string]plan.Topic) er
 		if b == nil {
 			b = s.addBroker(plan.Broker{ID: id, Offline: true})
 		}
-		r := p.host(b, b.dir(plan.Placement{Replicas: given.Replicas, Dirs: given.Dirs}.Dir(id)))
-		r.inSync = given.InSync(id)
+		d := b.dir(plan.Placement{Replicas: given.Replicas, Dirs: given.Dirs}.Dir(id))
+		if slices.Contains(given.Offline, id) && !b.Offline && (d == nil || !d.Offline) {
+			d = b.failedDir()
+		}
+		r := p.host(b, d)
+		r.inSync, r.at = given.InSync(id), min(float64(given.Copied[id]), p.end)
 		if r.inSync || !slices.Contains(given.Adding, id) {
 			r.at = p.end
 		}
@@ -183,6 +189,14 @@ func (b *broker) dir(path string) *dir {
 		}
 	}
 	return nil
+}
+
+// failedDir returns a dir for a replica that is known only to be offline.
+func (b *broker) failedDir() *dir {
+	if i := slices.IndexFunc(b.dirs, func(d *dir) bool { return d.Offline }); i >= 0 {
+		return b.dirs[i]
+	}
+	return &dir{LogDir: plan.LogDir{Offline: true}, volume: &volume{}}
 }
 
 // nextDir picks a dir for a new replica as Kafka does: the one asked for, or
@@ -229,7 +243,7 @@ func each(topics map[string]*topic, f func(*partition)) {
 func (s *Cluster) State() plan.Cluster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := plan.Cluster{ID: s.id, Topics: map[string]plan.Topic{}}
+	c := plan.Cluster{ID: s.id, Strays: s.strays, Topics: map[string]plan.Topic{}}
 	for _, b := range s.order {
 		c.Brokers = append(c.Brokers, b.Broker)
 	}

@@ -156,3 +156,21 @@ func TestCopyRateLimitsEachCopy(t *testing.T) {
 		}
 	}
 }
+
+func TestASnapshotShowsCopiesOfflineReplicasAndStrays(t *testing.T) {
+	given := plantest.Cluster(t, "broker 1..3 dirs=/a,/b\nt-0 2,1 adding=2 removing=1 size=100MiB dirs=/a,/a\nt-1 1,3 dirs=/a,/b")
+	given.Partitions[0].Copied = map[int32]plan.Bytes{2: 30 * plan.MiB}
+	given.Strays = []plan.Stray{
+		{Partition: first, Broker: 3, Dir: "/a", Size: plan.Known(plan.MiB)},
+		{Partition: plan.PartitionID{Topic: "u"}, Broker: 3, Dir: "/a", Size: plan.Known(plan.KiB)},
+	}
+	c, err := reassigntest.New(given, reassigntest.Options{Bandwidth: throttle.MiBps})
+	want(t, err, nil)
+	want(t, c.FailLogDir(3, "/b"), nil)
+	c.Advance(10 * time.Second)
+	s, err := reassign.Snapshot(t.Context(), c)
+	want(t, err, nil)
+	if p := s.Partitions; p[0].Copied[2] != 40*plan.MiB || !slices.Equal(p[1].Offline, []int32{3}) || !slices.Equal(s.Strays, given.Strays) {
+		t.Errorf("the snapshot is %+v", s)
+	}
+}
