@@ -79,6 +79,7 @@ func (at *site) cluster(ctx context.Context) (c plan.Cluster, err error) {
 		if c, err = reassign.Snapshot(ctx, reassign.Kafka(at.client)); err != nil {
 			return c, err
 		}
+		at.con.sayGaps(c)
 	}
 	if len(at.racks) > 0 {
 		c = at.racks.Apply(c)

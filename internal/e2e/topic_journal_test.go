@@ -119,6 +119,9 @@ func TestTopicJournalThroughAMoveAKillAndATakeover(t *testing.T) {
 	second, err := journal.Lock(ctx)
 	kafkatest.Must(t, err)
 	t.Logf("the takeover took %v", time.Since(began))
+	if left := first.(interface{ LeaseLeft() time.Duration }).LeaseLeft(); left > 0 {
+		t.Errorf("the runner that lost the lock thinks that it has %v left", left)
+	}
 	link.set(false)
 	if err := first.Append(ctx, []byte("too late")); !errors.Is(err, reassign.ErrBusy) {
 		t.Errorf("the runner that lost the lock got %v", err)
