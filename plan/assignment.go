@@ -20,7 +20,8 @@ func (c Cluster) Assignment() Assignment {
 // Assign returns the checked plan that takes c to the caller's own assignment.
 // A partition that is there already gets no change. One on its way there gets
 // the change in flight, so that applying the plan waits for it and cancelling
-// the plan stops it. Racks are the caller's business, and are not checked.
+// the plan stops it. It must obey the cluster's rules. Racks and disks are the
+// caller's business, and the plan warns of what it makes worse.
 func Assign(c Cluster, a Assignment) (Plan, error) {
 	if err := c.Validate(); err != nil {
 		return Plan{}, err

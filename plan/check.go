@@ -4,18 +4,26 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/kmove/kmove/internal/rules"
 )
 
 // Check reports why p cannot run on c: it is invalid, is for another cluster,
 // names something that c lacks, sends a replica where none can go, gives a
-// partition a new replica list that names a cordoned broker, or is stale.
-// A change that is under way or finished is not stale.
+// partition a new replica list that names a cordoned broker, breaks a rule, or is
+// stale. A change that is under way or finished is not stale.
+//
+// The rules are both those of c and those that p was made under. A partition that
+// breaks one already may change, as long as it gets no further out of line.
 func (p Plan) Check(c Cluster) error {
 	if err := p.Validate(); err != nil {
 		return err
 	}
 	if p.ClusterID != "" && c.ID != "" && p.ClusterID != c.ID {
 		return fmt.Errorf("%w: the plan is for cluster %q and this is %q; check the address, or plan again", ErrWrongCluster, p.ClusterID, c.ID)
+	}
+	if err := c.Rules.Validate(); err != nil || p.Empty() {
+		return err
 	}
 	k := newChecker(p, c)
 	for i, at := range p.locate(c) {
@@ -53,18 +61,22 @@ type checker struct {
 	faults
 	plan    Plan
 	cluster Cluster
-	brokers map[int32]Broker
-	counts  map[string]int32 // partitions per topic
-	hidden  map[string]bool
+	// books holds the rulebook of the cluster, and then that of the plan's own
+	// rules if it has any.
+	books  []*rules.Book
+	counts map[string]int32 // partitions per topic
+	hidden map[string]bool
 }
 
 func newChecker(p Plan, c Cluster) *checker {
-	k := &checker{plan: p, cluster: c, brokers: map[int32]Broker{}, counts: map[string]int32{}, hidden: map[string]bool{}}
+	k := &checker{plan: p, cluster: c, counts: map[string]int32{}, hidden: map[string]bool{}}
 	for _, r := range c.Hidden {
 		k.hidden[r.Partition.Topic] = true
 	}
-	for _, b := range c.Brokers {
-		k.brokers[b.ID] = b
+	k.books = []*rules.Book{c.book(rules.Options{})}
+	if own := c; !p.Rules.Empty() {
+		own.Rules = p.Rules
+		k.books = append(k.books, own.book(rules.Options{}))
 	}
 	for i := range c.Partitions {
 		k.counts[c.Partitions[i].Topic]++
@@ -74,7 +86,7 @@ func newChecker(p Plan, c Cluster) *checker {
 
 func (k *checker) sameTopic(topic string) error {
 	if k.hidden[topic] {
-		return fmt.Errorf("%w: it is hidden from this principal; grant it the ACL Describe on topic %q", ErrNotFound, topic)
+		return fmt.Errorf("%w: it is hidden from this principal, or missing from the snapshot; grant the ACL Describe on topic %q", ErrNotFound, topic)
 	}
 	if k.counts[topic] == 0 {
 		return fmt.Errorf("%w: the cluster has no topic %q; check the name, and that you may describe it", ErrNotFound, topic)
@@ -97,6 +109,9 @@ func stale(ch *Change, p *Partition) error {
 	switch {
 	case slices.Equal(now, ch.To.Replicas):
 		return nil
+	case ch.Redirects() && (sameSet(now, ch.Replaces.Replicas) || !p.Moving() && sameSet(now, ch.From.Replicas)):
+		// The reassignment is still in flight, has ended, or has been cancelled.
+		return nil
 	case p.Moving():
 		return fmt.Errorf("%w: someone else is moving it to %v; wait for that to end, then plan again", ErrStale, now)
 	case !slices.Equal(now, ch.From.Replicas):
@@ -114,66 +129,78 @@ func (k *checker) change(ch *Change, at int) error {
 		return err
 	}
 	now, relists := Placement{p.Replicas, p.Dirs}, !slices.Equal(p.To().Replicas, ch.To.Replicas)
+	if relists && ch.Redirects() {
+		// Cancelling deletes the copies so far, and needs no new list.
+		now = p.From()
+		relists = !slices.Equal(now.Replicas, ch.To.Replicas)
+	}
 	for _, id := range ch.To.Replicas {
 		if !now.Has(id) {
 			if err := k.receives(id); err != nil {
 				return err
 			}
-		} else if relists && k.brokers[id].Cordoned {
-			return &BrokerError{Broker: id, Err: fmt.Errorf(
-				"%w: it is cordoned, and Kafka refuses any new replica list that names it; lift the cordon, or move the replica off it", ErrImpossible)}
 		}
 		dir := ch.To.Dir(id)
 		if dir != "" && dir != now.Dir(id) && dir != ch.From.Dir(id) && dir != p.FutureDirs[id] {
 			if err := k.dirReceives(id, dir); err != nil {
-				return &BrokerError{Broker: id, Err: err}
+				return err
 			}
+		}
+	}
+	if r := k.books[0].MayRelist(ch.To.Replicas); relists && r.Refused() {
+		return refusalError(r)
+	}
+	if !relists && !ch.Elect {
+		return nil
+	}
+	return k.obeys(ch.Topic, rules.Change{From: ch.From.Replicas, To: ch.To.Replicas, Elect: ch.Elect, Temporary: ch.Temporary})
+}
+
+func (k *checker) obeys(topic string, ch rules.Change) error {
+	for _, book := range k.books {
+		if r := book.MayChange(topic, ch); r.Refused() {
+			return refusalError(r)
 		}
 	}
 	return nil
 }
 
 func (k *checker) receives(id int32) error {
-	var err error
-	switch b, ok := k.brokers[id]; {
-	case !ok:
-		err = errNoBroker()
-	case b.Offline:
-		err = fmt.Errorf("%w: it is offline and cannot receive a replica; start it, or choose another", ErrImpossible)
-	case b.Cordoned:
-		err = fmt.Errorf("%w: it is cordoned and cannot receive a replica; lift the cordon, or choose another", ErrImpossible)
-	default:
-		return nil
+	if !k.books[0].Listed(id) {
+		return &BrokerError{Broker: id, Err: errNoBroker()}
 	}
-	return &BrokerError{Broker: id, Err: err}
+	return refusalError(k.books[0].Receives(id))
 }
 
-func (k *checker) dirReceives(broker int32, path string) error {
-	var paths []string
-	for _, d := range k.brokers[broker].LogDirs {
-		switch {
-		case d.Path != path:
-			paths = append(paths, d.Path)
-		case d.Offline:
-			return fmt.Errorf("%w: log dir %q is offline; choose another", ErrImpossible, path)
-		case d.Cordoned:
-			return fmt.Errorf("%w: log dir %q is cordoned; choose another", ErrImpossible, path)
-		default:
-			return nil
-		}
+func (k *checker) dirReceives(id int32, path string) error {
+	b, _ := k.cluster.Broker(id)
+	if err := b.hasDir(path); err != nil {
+		return &BrokerError{Broker: id, Err: err}
 	}
-	if paths == nil {
-		return nil // its dirs are unknown
+	return refusalError(k.books[0].DirReceives(id, path))
+}
+
+// hasDir reports a log dir that the broker is known not to have.
+func (b Broker) hasDir(path string) error {
+	var paths []string
+	for _, d := range b.LogDirs {
+		paths = append(paths, d.Path)
+	}
+	if paths == nil || slices.Contains(paths, path) {
+		return nil
 	}
 	return fmt.Errorf("%w: it has no log dir %q, only %q", ErrNotFound, path, paths)
 }
 
-func (k *checker) allReceive(replicas [][]int32) error {
+func (k *checker) allReceive(topic string, replicas [][]int32) error {
 	for _, list := range replicas {
 		for _, id := range list {
 			if err := k.receives(id); err != nil {
 				return err
 			}
+		}
+		if err := k.obeys(topic, rules.Change{To: list}); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -202,7 +229,7 @@ func (k *checker) creation(s Creation) error {
 	case !s.Replace && k.counts[s.Topic] > 0 && !done:
 		return fmt.Errorf("%w: it exists already; choose another name", ErrStale)
 	}
-	return k.allReceive(s.Replicas)
+	return k.allReceive(s.Topic, s.Replicas)
 }
 
 func (k *checker) growth(s Growth) error {
@@ -214,7 +241,7 @@ func (k *checker) growth(s Growth) error {
 	case k.counts[s.Topic] != s.First:
 		return fmt.Errorf("%w: it has %d partitions, not %d; plan again", ErrStale, k.counts[s.Topic], s.First)
 	}
-	return k.allReceive(s.Replicas)
+	return k.allReceive(s.Topic, s.Replicas)
 }
 
 func (k *checker) cut(s RetentionCut) error {

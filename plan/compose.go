@@ -58,12 +58,12 @@ func (c *Cluster) electUnclean(p *Partition) {
 }
 
 func (p *Partition) apply(ch *Change) {
-	old, leader := p.To(), p.CurrentLeader()
-	to := ch.To.withDirsOf(old)
+	old, leader := p.From(), p.CurrentLeader()
+	to := ch.To.withDirsOf(Placement{p.Replicas, p.Dirs})
 	if p.ISR != nil {
 		isr := make([]int32, 0, len(to.Replicas))
 		for _, b := range to.Replicas {
-			copied := leader != NoLeader && (!old.Has(b) || slices.Contains(p.Adding, b))
+			copied := leader != NoLeader && !old.Has(b)
 			if copied || p.InSync(b) {
 				isr = append(isr, b)
 			}
@@ -93,7 +93,7 @@ func (p *Partition) apply(ch *Change) {
 //
 // A bound on copying carries over if the other plan moves no replica to
 // another broker; no other bound is proven for the pair. The result lists each
-// shortfall and hazard of the two once, and has the higher of the disk ceilings
+// shortfall, warning and hazard of the two once, and has the higher of the disk ceilings
 // that they set.
 func (p Plan) Then(q Plan) (Plan, error) {
 	if p.ClusterID != "" && q.ClusterID != "" && p.ClusterID != q.ClusterID {
@@ -114,7 +114,12 @@ func (p Plan) Then(q Plan) (Plan, error) {
 		MaxDiskFill: max(p.MaxDiskFill, q.MaxDiskFill),
 		Bound:       joinBounds(p, q),
 		Shortfalls:  joinShortfalls(p.Shortfalls, q.Shortfalls),
+		Warnings:    joinWarnings(p.Warnings, q.Warnings),
+		Rules:       p.Rules,
 		Hazards:     joinHazards(p.Hazards, q.Hazards),
+	}
+	if net.Rules.Empty() {
+		net.Rules = q.Rules
 	}
 	if len(p.TopicIDs)+len(q.TopicIDs) > 0 {
 		net.TopicIDs = map[string]string{}
@@ -151,6 +156,9 @@ func joinChanges(first, second []Change) ([]Change, error) {
 					ErrStale, a.To.Replicas, b.From.Replicas))
 			}
 			b.From, b.To = a.From, b.To.withDirsOf(a.To)
+			if b.Replaces = a.Replaces; b.Redirects() && sameSet(b.To.Replicas, b.Replaces.Replicas) {
+				continue // the reassignment in flight is wanted after all
+			}
 			b.Elect = b.Elect || a.Elect
 			b.Temporary = (a.Temporary || b.Temporary) && len(b.To.Replicas) < len(b.From.Replicas)
 			b.Priority = max(a.Priority, b.Priority)
@@ -240,7 +248,8 @@ func (p Plan) drops() bool {
 // Reverse returns the plan that puts every replica back, in its old order and,
 // where that is known, its old log dir. Elections of a replica that was first
 // already, new topics, new partitions and deleted records have no reverse and
-// are left out. The result lists no hazards until it is passed to [Plan.For].
+// are left out, and so are cancelled reassignments. The result is bound by no
+// rules, and lists no hazards or warnings until it is passed to [Plan.For].
 func (p Plan) Reverse() Plan {
 	back := Plan{ClusterID: p.ClusterID, TopicIDs: p.TopicIDs, MaxDiskFill: p.MaxDiskFill}
 	for _, c := range p.Changes {

@@ -16,6 +16,9 @@ var (
 	ErrMissingData = errors.New("missing data")
 	// ErrImpossible is a request that no placement can meet.
 	ErrImpossible = errors.New("impossible")
+	// ErrRule is a request or a plan that the caller's [Rules] forbid, or rules
+	// that cannot be met. It is also an ErrImpossible.
+	ErrRule = fmt.Errorf("%w under the rules", ErrImpossible)
 	// ErrStale is a plan whose starting point has changed since it was made.
 	ErrStale = errors.New("stale plan")
 	// ErrWrongCluster is a plan that was made for another cluster.

@@ -5,60 +5,77 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/internal/solver"
 )
 
-// rules are the options that every planner of replicas has in common.
-type rules struct {
+// request holds the options that every planner of replicas has in common.
+type request struct {
 	topics Scope
 	// holders, if not empty, are the only brokers that may hold replicas.
 	holders, leaving, barred []int32
 	maxDiskFill              float64
 	ignoreRacks              bool
+	// repair also moves the replicas that break the caller's rules.
+	repair bool
+	// partial makes a shortfall, and not an error, of a partition that has too
+	// few brokers or whose rules cannot be met.
+	partial bool
 }
 
 // model is a cluster in the solver's integers, with the way back to its names.
 type model struct {
 	solver.Model
-	rules
-	cluster Cluster
-	index   solver.Index
-	brokers []Broker // by number; one that the cluster does not list is offline
-	racks   []string // by number
-	order   []int32  // the place in cluster.Partitions of each partition
-	inScope []bool   // by topic
-	sized   bool     // every size is known
+	request
+	cluster  Cluster // with its rules applied
+	book     *rules.Book
+	index    solver.Index
+	brokers  []Broker        // by number; one that the cluster does not list is offline
+	racks    []string        // by number
+	order    []int32         // the place in cluster.Partitions of each partition
+	inScope  []bool          // by topic
+	policies []*rules.Policy // by topic
+	// degraded says, by partition, that a replica is on an offline broker or log dir.
+	degraded []bool
+	// blocked says why partitions that should change were found unable to.
+	blocked map[int32]rules.Refusal
+	sized   bool // every size is known
 
 	anyCordoned bool
 }
 
-// newModel checks c and r. A partition is fixed if it is out of scope, in
-// mid-move, has no live leader to copy from, or stays on a cordoned broker.
-func newModel(c Cluster, r rules) (*model, error) {
-	if err := cmp.Or(c.Validate(), Plan{MaxDiskFill: r.maxDiskFill}.Validate()); err != nil {
+// newModel checks c and r. A partition is fixed if it is out of scope, or if
+// [model.obstacle] names a reason.
+func newModel(c Cluster, r request) (*model, error) {
+	book, err := c.Rulebook(rules.Options{
+		Holders: r.holders, Leaving: r.leaving, Barred: r.barred, MaxDiskFill: r.maxDiskFill, IgnoreRacks: r.ignoreRacks,
+	})
+	if err != nil {
 		return nil, err
 	}
 	selected, err := r.topics.Select(c)
 	if err != nil {
 		return nil, err
 	}
-	m := &model{rules: r, cluster: c, sized: true}
-	m.brokers = slices.SortedFunc(slices.Values(c.Brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
-	for _, b := range m.brokers {
-		m.index.Add(b.ID)
+	m := &model{request: r, cluster: c.WithRulesApplied(), book: book, index: book.Index(), racks: book.Racks(), blocked: map[int32]rules.Refusal{}}
+	m.Brokers, m.Racks = book.Brokers(), len(m.racks)
+	m.brokers = slices.SortedFunc(slices.Values(m.cluster.Brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+	for _, id := range m.index.IDs[len(m.brokers):] {
+		m.brokers = append(m.brokers, Broker{ID: id, Offline: true})
 	}
+	m.anyCordoned = slices.ContainsFunc(m.brokers, func(b Broker) bool { return b.Cordoned })
 	m.addPartitions(selected)
-	if err := m.setRoles(); err != nil {
-		return nil, err
+	for p := range int32(m.Home.Len()) {
+		m.Fixed[p] = !m.inScope[m.Topic[p]] || m.obstacle(p).Refused()
 	}
-	m.fixCordoned()
-	if r.maxDiskFill > 0 && slices.ContainsFunc(m.brokers, func(b Broker) bool { return b.Capacity().Known }) {
-		if err := m.needSizes("set no disk ceiling"); err != nil {
-			return nil, err
-		}
+	if r.maxDiskFill > 0 && !r.partial && c.hasDiskSizes() {
+		return m, m.needSizes("set no disk ceiling")
 	}
-	return m, m.setRacks()
+	return m, nil
 }
+
+// ceiling returns the disk ceiling that the caller set, or zero.
+func (m *model) ceiling() float64 { return cmp.Or(m.maxDiskFill, m.cluster.Rules.MaxDiskFill) }
 
 // needSizes reports each partition that may move and has no size, and so would
 // slip past a limit on bytes.
@@ -78,36 +95,50 @@ func errUnsized(otherwise string) error {
 
 func (m *model) partition(p int32) *Partition { return &m.cluster.Partitions[m.order[p]] }
 
+func (m *model) policy(p int32) *rules.Policy { return m.policies[m.Topic[p]] }
+
+// factor returns the replication factor of p.
+func (m *model) factor(p int32) int { return len(m.Home.Of(p)) }
+
+// ids returns the ids of the brokers with the given numbers.
+func (m *model) ids(brokers []int32) []int32 {
+	ids := make([]int32, len(brokers))
+	for i, b := range brokers {
+		ids[i] = m.index.IDs[b]
+	}
+	return ids
+}
+
 func (m *model) addPartitions(selected map[string]bool) {
 	all := m.cluster.Partitions
 	m.order = solver.Sorted(len(all), func(a, b int32) int {
 		return PartitionID{all[a].Topic, all[a].Partition}.Compare(PartitionID{all[b].Topic, all[b].Partition})
 	})
 	m.Home = solver.NewLayout(len(all), 3*len(all))
-	m.Topic, m.Fixed = make([]int32, len(all)), make([]bool, len(all))
+	m.Topic, m.Fixed, m.degraded = make([]int32, len(all)), make([]bool, len(all)), make([]bool, len(all))
 	m.Size, m.Traffic = make([]int64, len(all)), make([]float64, len(all))
-	topic := ""
+	m.sized = true
+	failing := make([]bool, len(m.brokers))
+	for b, broker := range m.brokers {
+		failing[b] = broker.Offline || slices.ContainsFunc(broker.LogDirs, func(d LogDir) bool { return d.Offline })
+	}
+	var topics []string
 	for i, at := range m.order {
 		p := &all[at]
-		if p.Topic != topic {
-			topic = p.Topic
-			m.inScope = append(m.inScope, selected[topic])
+		if len(topics) == 0 || p.Topic != topics[len(topics)-1] {
+			topics, m.inScope, m.policies = append(topics, p.Topic), append(m.inScope, selected[p.Topic]), append(m.policies, m.book.Policy(p.Topic))
 		}
 		for _, id := range p.Replicas {
-			b := m.index.Add(id)
-			if int(b) == len(m.brokers) {
-				m.brokers = append(m.brokers, Broker{ID: id, Offline: true})
-			}
-			if !slices.Contains(p.Removing, id) {
+			if b := m.index.Find(id); !slices.Contains(p.Removing, id) {
 				m.Home.At = append(m.Home.At, b)
+				m.degraded[i] = m.degraded[i] || (failing[b] || p.Offline != nil) && p.lost(m.book, id)
 			}
 		}
 		m.Home.End()
-		t := len(m.inScope) - 1
-		m.Topic[i], m.Size[i], m.Traffic[i] = int32(t), int64(p.Size.Value), p.Traffic.Value
-		m.Fixed[i] = !m.inScope[t] || p.Moving() || !m.led(p)
+		m.Topic[i], m.Size[i], m.Traffic[i] = int32(len(topics)-1), int64(p.Size.Value), p.Traffic.Value
 		m.sized = m.sized && p.Size.Known
 	}
+	m.Policies, m.PolicyOf = m.book.Policies(topics)
 }
 
 // led reports whether p has a live replica in sync, which copies can come from.
@@ -123,110 +154,15 @@ func (m *model) led(p *Partition) bool {
 	return false
 }
 
-// healthy reports whether a broker that holds p is live and in sync.
+// healthy reports whether a broker's replica of p is online and in sync.
 func (m *model) healthy(p *Partition, b int32) bool {
-	return !m.brokers[b].Offline && (p.ISR == nil || slices.Contains(p.ISR, m.brokers[b].ID))
+	id := m.brokers[b].ID
+	return (p.ISR == nil || slices.Contains(p.ISR, id)) && !p.lost(m.book, id)
 }
 
-func (m *model) setRoles() error {
-	var f faults
-	numbers := func(ids []int32) []bool {
-		set := make([]bool, len(m.brokers))
-		for _, id := range ids {
-			switch b := m.index.Find(id); {
-			case b < 0:
-				f.broker(id, errNoBroker())
-			case set[b]:
-				f.broker(id, fmt.Errorf("%w: named twice; keep one", ErrInvalid))
-			default:
-				set[b] = true
-			}
-		}
-		return set
-	}
-	holds, leaves, barred := numbers(m.holders), numbers(m.leaving), numbers(m.barred)
-	m.Brokers = make([]solver.Broker, len(m.brokers))
-	for i, room := range m.rooms() {
-		b := m.brokers[i]
-		m.Brokers[i].Room = room
-		switch {
-		case leaves[i] || len(m.holders) > 0 && !holds[i]:
-			m.Brokers[i].Role = solver.Leaving
-		case b.Offline:
-			m.Brokers[i].Role = solver.Frozen
-		case barred[i] || !b.receives():
-			m.Brokers[i].Role = solver.Closed
-		}
-	}
-	return f.err()
-}
-
-func errNoBroker() error {
-	return fmt.Errorf("%w: the cluster has no such broker; check the id, and that it is running", ErrNotFound)
-}
-
-// receives reports whether Kafka would create a replica on a live broker.
-func (b Broker) receives() bool {
-	return !b.Cordoned && (len(b.LogDirs) == 0 || slices.ContainsFunc(b.LogDirs, LogDir.receives))
-}
-
-// setRacks numbers the racks. A broker that is offline or leaving may lack one,
-// since Kafka forgets the racks of dead brokers, and then has a rack to itself.
-func (m *model) setRacks() error {
-	m.racks, m.Racks = []string{""}, 1
-	racked := false
-	for i, b := range m.brokers {
-		racked = racked || b.Rack != "" && m.Brokers[i].Role.Balanced()
-	}
-	if m.ignoreRacks || !racked {
-		return nil
-	}
-	var f faults
-	m.racks = nil
-	numbers := map[string]int32{}
-	for i, b := range m.brokers {
-		if b.Rack == "" && m.Brokers[i].Role.Balanced() {
-			f.broker(b.ID, fmt.Errorf("%w: it has no rack and other brokers do; give it one, or ignore racks", ErrMissingData))
-		}
-		r, ok := numbers[b.Rack]
-		if !ok || b.Rack == "" {
-			r, numbers[b.Rack] = int32(len(m.racks)), int32(len(m.racks))
-			m.racks = append(m.racks, b.Rack)
-		}
-		m.Brokers[i].Rack = r
-	}
-	m.Racks = len(m.racks)
-	return f.err()
-}
-
-// factor returns the replication factor of p.
-func (m *model) factor(p int32) int { return len(m.Home.Of(p)) }
-
-// enoughBrokers reports each partition that cannot have the replicas that it wants.
-func (m *model) enoughBrokers(want func(p int32) int) error {
-	open := 0
-	for _, b := range m.Brokers {
-		if b.Role == solver.Open {
-			open++
-		}
-	}
-	var f faults
-	for p := range int32(m.Home.Len()) {
-		if m.Fixed[p] || want(p) <= open {
-			continue
-		}
-		usable := open
-		for _, b := range m.Home.Of(p) {
-			if role := m.Brokers[b].Role; role == solver.Closed || role == solver.Frozen {
-				usable++
-			}
-		}
-		if usable < want(p) {
-			f.partition(m.partition(p).ID(), fmt.Errorf("%w: it needs %s and only %s may hold one; add or allow more brokers, or lower its replication factor",
-				ErrImpossible, plural(want(p), "replica"), plural(usable, "broker")))
-		}
-	}
-	return f.err()
+// lost reports whether broker b holds a replica of p that is offline.
+func (m *model) lost(p, b int32) bool {
+	return m.degraded[p] && m.partition(p).lost(m.book, m.brokers[b].ID)
 }
 
 // finish completes p with the changes that lead from home to l.
@@ -234,7 +170,12 @@ func (m *model) finish(p Plan, l solver.Layout, why func(p int32) Reason) Plan {
 	var changed []int32
 	replicas := 0
 	for part := range int32(l.Len()) {
-		if !slices.Equal(l.Of(part), m.Home.Of(part)) {
+		if slices.Equal(l.Of(part), m.Home.Of(part)) {
+			continue
+		}
+		if r := m.conform(part, l.Of(part)); r.Refused() {
+			p.Shortfalls = append(p.Shortfalls, m.refused(part, r))
+		} else {
 			changed, replicas = append(changed, part), replicas+len(l.Of(part))
 		}
 	}
@@ -247,8 +188,23 @@ func (m *model) finish(p Plan, l solver.Layout, why func(p int32) Reason) Plan {
 		}
 		p.Changes[i] = m.partition(part).Change(Placement{Replicas: slices.Clip(ids[first:])}, why(part))
 	}
-	p.MaxDiskFill = m.maxDiskFill
+	p.MaxDiskFill = m.ceiling()
 	return p.For(m.cluster)
+}
+
+// conform puts a replica that may lead first in p's new list, if the rules would
+// otherwise refuse the list, and says why they refuse it even so.
+func (m *model) conform(p int32, to []int32) rules.Refusal {
+	policy, partition := m.policy(p), m.partition(p)
+	if policy.Free() {
+		return rules.Refusal{}
+	}
+	ask := func() rules.Refusal { return policy.MayChange(rules.Change{From: partition.Replicas, To: m.ids(to)}) }
+	mayLead := func(b int32) bool { return !policy.MayLead(m.brokers[b].ID).Refused() }
+	if i := slices.IndexFunc(to, mayLead); i > 0 && ask().Refused() {
+		solver.Promote(to, to[i])
+	}
+	return ask()
 }
 
 func because(why Reason) func(int32) Reason { return func(int32) Reason { return why } }

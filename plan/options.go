@@ -77,8 +77,9 @@ type Scope struct {
 	Exclude []string
 }
 
-// Select returns the set of c's topics that are in scope. A name or pattern
-// that matches no topic is an error, since it is most likely misspelt.
+// Select returns the set of c's topics that are in scope. An entry of Include
+// that matches no topic is an error, since it is most likely misspelt. One of
+// Exclude is not, so that one list can serve many clusters.
 func (s Scope) Select(c Cluster) (map[string]bool, error) {
 	all := map[string]bool{}
 	for i := range c.Partitions {
@@ -89,9 +90,9 @@ func (s Scope) Select(c Cluster) (map[string]bool, error) {
 	var f faults
 	selected := all
 	if len(s.Include) > 0 {
-		selected = matching(all, s.Include, &f)
+		selected = matching(all, s.Include, true, &f)
 	}
-	excluded := matching(all, s.Exclude, &f)
+	excluded := matching(all, s.Exclude, false, &f)
 	if err := f.err(); err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func (s Scope) Select(c Cluster) (map[string]bool, error) {
 	return selected, nil
 }
 
-func matching(topics map[string]bool, patterns []string, f *faults) map[string]bool {
+func matching(topics map[string]bool, patterns []string, required bool, f *faults) map[string]bool {
 	out := map[string]bool{}
 	for _, pattern := range patterns {
 		if topics[pattern] {
@@ -118,7 +119,7 @@ func matching(topics map[string]bool, patterns []string, f *faults) map[string]b
 				out[topic], found = true, true
 			}
 		}
-		if !found {
+		if !found && required {
 			f.topic(pattern, fmt.Errorf("%w: no topic matches; check the name, and that you may describe it", ErrNotFound))
 		}
 	}
@@ -142,6 +143,29 @@ func (b Budget) Validate() error {
 	return nil
 }
 
+func (b Budget) allows(cost Cost) bool {
+	return cost.Bytes <= b.Bytes.Or(cost.Bytes) && cost.Moves <= b.Moves.Or(cost.Moves) && cost.LeaderChanges <= b.LeaderChanges.Or(cost.LeaderChanges)
+}
+
+// spendOn drops the changes of p that b does not pay for, and returns what is left of b.
+func (b Budget) spendOn(p *Plan) Budget {
+	planned := len(p.Changes)
+	p.Changes = slices.DeleteFunc(p.Changes, func(ch Change) bool {
+		cost := ch.Cost()
+		if !b.allows(cost) {
+			return true
+		}
+		b.Bytes.Value = max(0, b.Bytes.Value-cost.Bytes)
+		b.Moves.Value = max(0, b.Moves.Value-cost.Moves)
+		b.LeaderChanges.Value = max(0, b.LeaderChanges.Value-cost.LeaderChanges)
+		return false
+	})
+	if left := planned - len(p.Changes); left > 0 {
+		p.Bound, p.Shortfalls = Cost{}, append(p.Shortfalls, overBudget(left, "repair"))
+	}
+	return b
+}
+
 // DefaultTolerance is how far a broker may lie from its share of bytes or
 // traffic, as a fraction of that share, unless the caller says otherwise.
 const DefaultTolerance = 0.05
@@ -162,10 +186,15 @@ type Options struct {
 	Budget    Budget
 	// Barred brokers receive no replica, like cordoned ones. They may lose some.
 	Barred []int32
-	// MaxDiskFill is the share of its disks that a broker which receives a
-	// replica may end up using. Zero means all of them. Where a disk's size is
-	// known, a ceiling needs the size of whatever may move.
+	// MaxDiskFill is the share of a disk that no copy may fill it beyond. Where a
+	// disk's size is known, it needs the size of whatever may move. Zero means
+	// the ceiling of the cluster's rules, or else [DefaultDiskFill], which is a
+	// preference and no limit.
 	MaxDiskFill float64
 	// IgnoreRacks plans as if no broker had a rack.
 	IgnoreRacks bool
+	// Redirect lets the plan cancel reassignments in flight, or give them other
+	// targets, through [Change.Replaces]. What a copy has done counts as paid
+	// for, so one that is still useful goes on and is not listed.
+	Redirect bool
 }

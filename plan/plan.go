@@ -133,8 +133,8 @@ func (p Plan) Topics() []string {
 }
 
 // For returns p as a plan for c: its changes sorted and the idle ones dropped,
-// the cluster's and topics' ids recorded, and its hazards listed. It is the
-// last step of every planner, your own included.
+// the cluster's and topics' ids and the cluster's rules recorded, and its hazards
+// and warnings listed. It is the last step of every planner, your own included.
 func (p Plan) For(c Cluster) Plan {
 	p.Changes = tidy(p.Changes)
 	p.ClusterID, p.TopicIDs = c.ID, nil
@@ -149,7 +149,7 @@ func (p Plan) For(c Cluster) Plan {
 	if !c.Rules.Empty() {
 		p.Rules = c.Rules
 	}
-	p.Hazards = p.hazards(c)
+	p.Hazards, p.Warnings = p.hazards(c), p.warnings(c)
 	return p
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
-	"github.com/kmove/kmove/internal/solver/flow"
 )
 
 // ReplicaOptions says what [SetReplicas], [AddReplicas] or [RemoveReplicas] should do.
@@ -21,18 +20,28 @@ type ReplicaOptions struct {
 	Barred      []int32
 	MaxDiskFill float64
 	IgnoreRacks bool
+	// Redirect is as in [Options].
+	Redirect bool
 }
 
 // SetReplicas plans to give partitions exactly the replication factor asked
 // for: it is [AddReplicas] for those with fewer replicas, and [RemoveReplicas]
 // for those with more.
 func SetReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
+	return opts.redirected(c, opts.set)
+}
+
+func (o ReplicaOptions) redirected(c Cluster, planner func(Cluster) (Plan, error)) (Plan, error) {
+	return redirection{on: o.Redirect, planner: planner}.plan(c)
+}
+
+func (o ReplicaOptions) set(c Cluster) (Plan, error) {
 	// Raising comes first: the room that lowering frees may not be there yet when a copy starts.
-	raise, err := AddReplicas(c, opts)
+	raise, err := o.add(c)
 	if err != nil {
 		return Plan{}, err
 	}
-	lower, err := RemoveReplicas(c.After(raise), opts)
+	lower, err := o.remove(c.After(raise))
 	if err != nil {
 		return Plan{}, err
 	}
@@ -41,35 +50,27 @@ func SetReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
 		return Plan{}, err
 	}
 	both.Bound = raise.Bound // lowering concerns other partitions, and copies nothing
-	return both, nil
+	return both.For(c), nil
 }
 
 // AddReplicas plans to raise replication factors, and leaves alone a partition
 // that has as many replicas already, or more. Existing replicas and their order
 // stay. New ones go where they best spread each partition over racks and then
-// even out counts, topics and bytes.
-func AddReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
-	m, factors, err := opts.model(c)
+// even out counts, topics and bytes. A partition that grows also has its offline
+// replicas replaced, since Kafka may wait for ever on a list that keeps one.
+func AddReplicas(c Cluster, opts ReplicaOptions) (Plan, error) { return opts.redirected(c, opts.add) }
+
+func (o ReplicaOptions) add(c Cluster) (Plan, error) {
+	m, factors, err := o.model(c)
 	if err != nil {
 		return Plan{}, err
 	}
-	want := func(p int32) int { return max(factors[p], m.factor(p)) }
-	if err := m.enoughBrokers(want); err != nil {
+	needs := func(p int32) bool { return factors[p] > m.factor(p) }
+	pl, err := refill{model: m, needs: needs, want: func(p int32) int { return factors[p] }}.place()
+	if err != nil {
 		return Plan{}, err
 	}
-	layout := flow.Fill(&m.Model, want).Layout
-	p := Plan{Shortfalls: m.unmoved(func(p int32) bool { return want(p) > m.factor(p) })}
-	for part := range int32(layout.Len()) {
-		switch missing := want(part) - m.factor(part); {
-		case m.Fixed[part]:
-		case len(layout.Of(part)) < want(part):
-			p.Shortfalls = append(p.Shortfalls, m.doesNotFit(part))
-		default:
-			p.Bound.Moves += missing
-			p.Bound.Bytes += Bytes(missing) * Bytes(m.Size[part])
-		}
-	}
-	return m.finish(p, layout, because(ReasonFactor)), nil
+	return pl.finish(pl.start(needs), because(ReasonFactor)), nil
 }
 
 // RemoveReplicas plans to lower replication factors, and leaves alone a
@@ -79,7 +80,11 @@ func AddReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
 // min ISR is planned, and listed in Hazards. A partition that would keep a dead
 // replica is a [Shortfall], since Kafka would wait for that one to be in sync.
 func RemoveReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
-	m, factors, err := opts.model(c)
+	return opts.redirected(c, opts.remove)
+}
+
+func (o ReplicaOptions) remove(c Cluster) (Plan, error) {
+	m, factors, err := o.model(c)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -88,10 +93,10 @@ func RemoveReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
 	for p := range int32(m.Home.Len()) {
 		if live := m.live(p); !m.Fixed[p] && live < want(p) && want(p) < m.factor(p) {
 			m.Fixed[p], undone = true, append(undone, m.shortfall(p, CauseOutOfSync, fmt.Sprintf(
-				"has %s and stays as it is, since Kafka would wait for a dead one; bring a broker back, or drain it first", plural(live, "live replica"))))
+				"has %s and stays as it is, since Kafka would wait for a dead one; bring a broker back, or heal it first", plural(live, "live replica"))))
 		}
 	}
-	layout := flow.Shrink(&m.Model, want, m.worth)
+	layout := m.shrink(m.Model, want)
 	for p := range int32(layout.Len()) {
 		// A new first replica is elected, so let that be the one that leads already.
 		if kept := layout.Of(p); kept[0] != m.Home.Of(p)[0] {
@@ -101,30 +106,14 @@ func RemoveReplicas(c Cluster, opts ReplicaOptions) (Plan, error) {
 	return m.finish(Plan{Shortfalls: undone}, layout, because(ReasonFactor)), nil
 }
 
-// live counts the replicas of p whose brokers are up.
+// live counts the replicas of p that are online.
 func (m *model) live(p int32) (n int) {
 	for _, b := range m.Home.Of(p) {
-		if !m.brokers[b].Offline {
+		if !m.lost(p, b) {
 			n++
 		}
 	}
 	return n
-}
-
-// worth ranks the replicas of p by how much it matters to keep them.
-func (m *model) worth(p, b int32) int {
-	const dead, lagging, inSync, preferred, leading = 0, 1, 2, 3, 4
-	switch part := m.partition(p); {
-	case m.brokers[b].Offline:
-		return dead
-	case !m.healthy(part, b):
-		return lagging
-	case part.Leader.Known && part.Leader.Value == m.brokers[b].ID:
-		return leading
-	case b == m.Home.Of(p)[0]:
-		return preferred
-	}
-	return inSync
 }
 
 // model returns the model of c, and the factor asked for each partition.
@@ -132,7 +121,7 @@ func (o ReplicaOptions) model(c Cluster) (*model, []int, error) {
 	if o.Factor < 0 || o.Factor == 0 && (len(o.Partitions) == 0 || len(o.Topics.Include) > 0) {
 		return nil, nil, fmt.Errorf("%w: replication factor %d; give one from 1 up", ErrInvalid, o.Factor)
 	}
-	m, err := newModel(c, rules{barred: o.Barred, maxDiskFill: o.MaxDiskFill, ignoreRacks: o.IgnoreRacks})
+	m, err := newModel(c, request{barred: o.Barred, maxDiskFill: o.MaxDiskFill, ignoreRacks: o.IgnoreRacks})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -151,6 +140,11 @@ func (o ReplicaOptions) model(c Cluster) (*model, []int, error) {
 		}
 	}
 	var f faults
+	for p := range int32(len(factors)) {
+		if factors[p] != m.factor(p) {
+			f.partition(m.partition(p).ID(), refusalError(m.policy(p).MayHave(factors[p])))
+		}
+	}
 	for _, id := range slices.SortedFunc(maps.Keys(unseen), PartitionID.Compare) {
 		if unseen[id] < 1 {
 			f.partition(id, fmt.Errorf("%w: replication factor %d; give one from 1 up", ErrInvalid, unseen[id]))

@@ -61,14 +61,19 @@ type Hazard struct {
 
 // String names the risk and the place, and says what may happen.
 func (h Hazard) String() string {
-	place := fmt.Sprintf("topic %q", h.Topic)
-	if n := len(h.Partitions); n > 0 {
-		place = PartitionID{h.Topic, h.Partitions[0]}.String()
-		if n > 1 {
-			place += fmt.Sprintf(" and %d more of its topic", n-1)
-		}
+	return fmt.Sprintf("%s: %s %s", h.Risk, partitionsText(h.Topic, h.Partitions), h.Risk.effect())
+}
+
+// partitionsText names some partitions of a topic, or the topic if none is listed.
+func partitionsText(topic string, partitions []int32) string {
+	switch n := len(partitions); n {
+	case 0:
+		return fmt.Sprintf("topic %q", topic)
+	case 1:
+		return PartitionID{topic, partitions[0]}.String()
+	default:
+		return fmt.Sprintf("%v and %d more of its topic", PartitionID{topic, partitions[0]}, n-1)
 	}
-	return fmt.Sprintf("%s: %s %s", h.Risk, place, h.Risk.effect())
 }
 
 func (r Risk) effect() string {

@@ -66,8 +66,8 @@ func (c Cluster) book(opts rules.Options) *rules.Book {
 		for _, id := range p.Replicas {
 			if isNew(id) {
 				b := c.Rules.describe(Broker{ID: id, Offline: true})
-				b.Unlisted, unlisted = true, append(unlisted, b)
-				unlisted[len(unlisted)-1] = b
+				b.Unlisted = true
+				unlisted = append(unlisted, b)
 			}
 		}
 		if len(p.Observers) > 0 {

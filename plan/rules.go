@@ -149,7 +149,7 @@ func (r Rules) validate(f *faults) {
 	}
 	for i, rule := range r.Topics {
 		if err := rule.validate(); err != nil {
-			f.add(fmt.Errorf("rule %d %q: %w", i+1, rule.Topics, err))
+			f.add(fmt.Errorf("%s: %w", rule.name(i), err))
 		}
 	}
 }

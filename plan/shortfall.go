@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kmove/kmove/internal/solver"
+	"github.com/kmove/kmove/internal/rules"
 )
 
 func overBudget(left int, noun string) Shortfall {
@@ -23,68 +23,47 @@ func (m *model) noRoom(full []int32) []Shortfall {
 	return out
 }
 
+func hiddenOn(broker int32, replicas int) Shortfall {
+	return Shortfall{Cause: CauseHidden, Broker: Known(broker), Detail: fmt.Sprintf(
+		"broker %d keeps %s of topics that the snapshot does not list; describe every topic, with the Describe permission on each, then plan again",
+		broker, plural(replicas, "replica"))}
+}
+
+// fallsShort reports whether p has a shortfall with the given cause.
+func (p Plan) fallsShort(cause Cause) bool {
+	return slices.ContainsFunc(p.Shortfalls, func(s Shortfall) bool { return s.Cause == cause })
+}
+
+func (m *model) doesNotFit(p int32) Shortfall {
+	return m.shortfall(p, CauseDiskFull, fmt.Sprintf(
+		"needs %v that no suitable broker has on one disk, under the ceiling; add disks or brokers, or raise the ceiling", Bytes(m.Size[p])))
+}
+
 func (m *model) shortfall(p int32, cause Cause, detail string) Shortfall {
 	id := m.partition(p).ID()
 	return Shortfall{Cause: cause, Topic: id.Topic, Partition: Known(id.Partition), Detail: id.String() + " " + detail}
 }
 
-// unmoved explains each partition in scope that is fixed and should have changed.
+// refused returns the shortfall of a partition that stays as it is.
+func (m *model) refused(p int32, r rules.Refusal) Shortfall {
+	s := m.shortfall(p, Cause(r.Cause), "stays as it is: "+r.String())
+	if r.Broker != rules.NoBroker {
+		s.Broker = Known(r.Broker)
+	}
+	return s
+}
+
+// unmoved explains each partition in scope that cannot move and should have.
 func (m *model) unmoved(shouldChange func(p int32) bool) []Shortfall {
 	var out []Shortfall
 	for i, fixed := range m.Fixed {
-		switch p := int32(i); {
-		case !fixed || !m.inScope[m.Topic[p]] || !shouldChange(p):
-		case m.partition(p).Moving():
-			out = append(out, m.shortfall(p, CauseMoving, "is being reassigned and stays as it is; plan again when that has ended"))
-		case m.heldBy(p) >= 0:
-			id := m.brokers[m.heldBy(p)].ID
-			s := m.shortfall(p, CauseBarred, fmt.Sprintf(
-				"stays as it is, since Kafka refuses any new replica list that names cordoned broker %d; lift the cordon, or drain that broker", id))
-			s.Broker = Known(id)
-			out = append(out, s)
-		default:
-			out = append(out, m.shortfall(p, CauseOutOfSync, "has no live leader and stays as it is; bring a replica back, then plan again"))
+		if p := int32(i); fixed && m.inScope[m.Topic[p]] {
+			if r := m.obstacle(p); r.Refused() && shouldChange(p) {
+				out = append(out, m.refused(p, r))
+			}
 		}
 	}
 	return out
-}
-
-// onLeaving counts the given brokers that are leaving.
-func (m *model) onLeaving(brokers []int32) int {
-	n := 0
-	for _, b := range brokers {
-		if m.Brokers[b].Role == solver.Leaving {
-			n++
-		}
-	}
-	return n
-}
-
-func (m *model) mustLeave(p int32) bool { return m.onLeaving(m.Home.Of(p)) > 0 }
-
-// misplaced reports whether p is on a leaving broker, or could use more racks.
-func (m *model) misplaced(p int32) bool {
-	home := m.Home.Of(p)
-	for i := range home {
-		if m.crowds(home, i) {
-			return true
-		}
-	}
-	return m.mustLeave(p)
-}
-
-// crowds reports whether replica i would share its rack with fewer of the others
-// on some open broker.
-func (m *model) crowds(replicas []int32, i int) bool {
-	rack := m.Brokers[replicas[i]].Rack
-	others := m.InRack(replicas, rack) - 1
-	for b := 0; others > 0 && b < len(m.Brokers); b++ {
-		to := m.Brokers[b]
-		if to.Role == solver.Open && to.Rack != rack && !slices.Contains(replicas, int32(b)) && m.InRack(replicas, to.Rack) < others {
-			return true
-		}
-	}
-	return false
 }
 
 // fixedCounts returns each broker's replicas of fixed partitions, and a cause.
@@ -94,13 +73,9 @@ func (m *model) fixedCounts() ([]int32, []Cause) {
 		if !fixed {
 			continue
 		}
-		p, cause := int32(i), CauseOutOfSync
-		if !m.inScope[m.Topic[p]] {
-			cause = CauseScope
-		} else if m.partition(p).Moving() {
-			cause = CauseMoving
-		} else if m.heldBy(p) >= 0 {
-			cause = CauseBarred
+		p, cause := int32(i), CauseScope
+		if m.inScope[m.Topic[p]] {
+			cause = Cause(m.obstacle(p).Cause)
 		}
 		for _, b := range m.Home.Of(p) {
 			if counts[b]++; causes[b] != CauseScope {

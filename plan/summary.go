@@ -11,7 +11,7 @@ import (
 const summaryLines = 10
 
 // String summarises the plan: what moves, how much, why, how far that is from
-// the least possible, and what is at risk or left undone.
+// the least possible, and what is at risk, made worse or left undone.
 func (p Plan) String() string {
 	var lines []string
 	if p.Empty() {
@@ -27,6 +27,7 @@ func (p Plan) String() string {
 	lines = listed(lines, p.Cuts, RetentionCut.line, func(s RetentionCut) string { return unreadText(s.Unread) })
 	lines = listed(lines, p.Unclean, func(id PartitionID) string { return "elect any live replica of " + id.String() }, nil)
 	lines = listed(lines, p.Hazards, func(h Hazard) string { return "risk " + h.String() }, func(h Hazard) string { return string(h.Risk) })
+	lines = listed(lines, p.Warnings, func(w Warning) string { return "warning: " + w.String() }, func(w Warning) string { return string(w.Kind) })
 	lines = listed(lines, p.Shortfalls, func(s Shortfall) string { return "left undone: " + s.String() }, func(s Shortfall) string { return string(s.Cause) })
 	for i, line := range lines {
 		lines[i] = strings.Map(printable, line)
@@ -77,10 +78,20 @@ func (p Plan) costLines() []string {
 	case cost.Bytes > 0:
 		lines = append(lines, "copies at least "+cost.Bytes.String()+"; some sizes are unknown")
 	}
+	if n := p.redirects(); n > 0 {
+		lines = append(lines, "cancels "+plural(n, "reassignment")+" in flight")
+	}
 	if cost.LeaderChanges > 0 {
 		lines = append(lines, "changes "+plural(cost.LeaderChanges, "leader")+against(cost.LeaderChanges, p.Bound.LeaderChanges))
 	}
 	return lines
+}
+
+func (p Plan) redirects() (n int) {
+	for i := range p.Changes {
+		n += oneIf(p.Changes[i].Redirects())
+	}
+	return n
 }
 
 func against[T int | Bytes](cost, bound T) string {
@@ -97,7 +108,7 @@ func against[T int | Bytes](cost, bound T) string {
 
 // listed appends a line for each of the first items, and for each later one that
 // is the first of its kind, so that a long list of one risk hides no other.
-func listed[T Change | Creation | Growth | RetentionCut | PartitionID | Hazard | Shortfall](lines []string, items []T, line, kind func(T) string) []string {
+func listed[T Change | Creation | Growth | RetentionCut | PartitionID | Hazard | Warning | Shortfall](lines []string, items []T, line, kind func(T) string) []string {
 	more, seen := len(items), map[string]bool{}
 	if kind == nil {
 		items, kind = items[:min(len(items), summaryLines)], line
@@ -129,6 +140,9 @@ func (c Change) String() string {
 		fmt.Fprintf(&s, " -> %v", c.To.Replicas)
 	} else if c.Elect && len(c.To.Replicas) > 0 {
 		fmt.Fprintf(&s, ", elect %d", c.To.Replicas[0])
+	}
+	if c.Redirects() {
+		fmt.Fprintf(&s, ", cancelling the move to %v", c.Replaces.Replicas)
 	}
 	for _, b := range c.To.Replicas {
 		if dir := c.To.Dir(b); dir != "" && dir != c.From.Dir(b) {

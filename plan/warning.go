@@ -26,6 +26,7 @@ const (
 	WarnDegraded    WarningKind = "degraded"     // a new replica list keeps an offline replica
 	WarnNotEmpty    WarningKind = "not-empty"    // a broker that looks emptied still holds data
 	WarnConstraints WarningKind = "constraints"  // topics with observers or placement constraints move
+	WarnLeftOut     WarningKind = "left-out"     // the planner passed over some partitions
 	WarnMissingData WarningKind = "missing-data" // an aim or a check lacks the figures that it needs
 )
 

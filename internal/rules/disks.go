@@ -112,6 +112,9 @@ func (d *Disks) Add(dir string, size int64) {
 // Remove undoes an Add.
 func (d *Disks) Remove(dir string, size int64) { d.Add(dir, -size) }
 
+// Stored returns the bytes of all the replicas that were added.
+func (d *Disks) Stored() int64 { return d.stored }
+
 // Reserve counts bytes that are still to arrive. If their dir is unknown they
 // could land on any volume, and count on each.
 func (d *Disks) Reserve(dir string, size int64) {
