@@ -74,7 +74,7 @@ func TestBadRequests(t *testing.T) {
 		{demoting(), plan.ErrInvalid},
 		{demoting(9), plan.ErrNotFound},
 		{rebalancing(leader.Options{Balance: plan.ByBytes}), plan.ErrInvalid},
-		{rebalancing(leader.Options{Topics: plan.Scope{Exclude: []string{"x"}}}), plan.ErrNotFound},
+		{rebalancing(leader.Options{Topics: plan.Scope{Include: []string{"x"}}}), plan.ErrNotFound},
 	} {
 		if _, err := test.run(plantest.Cluster(t, "t-0 1,2")); !errors.Is(err, test.class) {
 			t.Errorf("request %d: got %v, want %v", i, err, test.class)

@@ -21,6 +21,9 @@ type Change struct {
 	Temporary bool
 	// Priority makes a change start before those with a lower one.
 	Priority int
+	// Leader is the broker that led when the change was planned, if that was not
+	// the first replica of From. Putting it first disturbs no client.
+	Leader Optional[int32]
 	// Size and Traffic are those of the partition when it was planned.
 	Size    Optional[Bytes]
 	Traffic Optional[float64]
@@ -96,7 +99,7 @@ func (c Change) Cost() Cost {
 		}
 	}
 	cost.Bytes = c.Size.Value * Bytes(cost.Moves+cost.DiskMoves)
-	if c.Elects() {
+	if c.Elects() && (!c.Leader.Known || slices.Index(c.To.Replicas, c.Leader.Value) != 0) {
 		cost.LeaderChanges = 1
 	}
 	return cost

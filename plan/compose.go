@@ -155,7 +155,7 @@ func joinChanges(first, second []Change) ([]Change, error) {
 				f.partition(b.ID(), fmt.Errorf("%w: the first plan ends at %v and the second starts from %v; make the second against cluster.After(first)",
 					ErrStale, a.To.Replicas, b.From.Replicas))
 			}
-			b.From, b.To = a.From, b.To.withDirsOf(a.To)
+			b.Leader, b.From, b.To = a.Leader, a.From, b.To.withDirsOf(a.To)
 			if b.Replaces = a.Replaces; b.Redirects() && sameSet(b.To.Replicas, b.Replaces.Replicas) {
 				continue // the reassignment in flight is wanted after all
 			}

@@ -44,6 +44,10 @@ func (m *model) scoped() *model {
 	var partitions []int32
 	only.Model, partitions = m.Only(m.inScope, m.Home.Of)
 	only.order, only.inScope = solver.Pick(m.order, partitions), slices.Repeat([]bool{true}, only.Topics())
+	only.degraded, only.policies = solver.Pick(m.degraded, partitions), slices.Clone(m.policies[:only.Topics()])
+	for i, p := range partitions {
+		only.policies[only.Topic[i]] = m.policy(p)
+	}
 	return &only
 }
 

@@ -37,7 +37,8 @@ type model struct {
 	policies []*rules.Policy // by topic
 	// degraded says, by partition, that a replica is on an offline broker or log dir.
 	degraded []bool
-	// blocked says why partitions that should change were found unable to.
+	// blocked says why partitions that should change were found unable to,
+	// by their place in cluster.Partitions.
 	blocked map[int32]rules.Refusal
 	sized   bool // every size is known
 

@@ -37,7 +37,7 @@ func (m *model) obstacle(p int32) rules.Refusal {
 	if r := m.policy(p).Stays(); r.Refused() || len(m.blocked) == 0 {
 		return r
 	}
-	return m.blocked[p]
+	return m.blocked[m.order[p]]
 }
 
 // goes reports whether broker b must give up its replica if p changes at all.
@@ -130,7 +130,7 @@ func (m *model) screen(needs func(p int32) bool, want func(p int32) int) error {
 			if !m.partial && policy.Placeable(withLost, want(p)).Refused() {
 				fail(p, r, refusalError(r))
 			}
-			m.Fixed[p], m.blocked[p] = true, r
+			m.Fixed[p], m.blocked[m.order[p]] = true, r
 		}
 	}
 	return f.err()

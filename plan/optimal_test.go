@@ -22,7 +22,11 @@ type trial struct {
 	leaving int32
 	// allows reports whether p may end up on these brokers.
 	allows func(p plan.Partition, brokers []int32) bool
-	aim    plan.Aim
+	// needs reports whether p has to change. It is nil if the planner copies nothing.
+	needs func(p plan.Partition) bool
+	aim   plan.Aim
+	// lenient lists the options of each partition if offline replicas may stay.
+	lenient func(plan.Cluster) [][][]int32
 }
 
 func rough(t *testing.T, seeds, partitions, brokers int, test func(*testing.T, *rand.Rand, plan.Cluster)) {
@@ -70,14 +74,16 @@ func generateTrial(rng *rand.Rand, c plan.Cluster) trial {
 	return trial{
 		run:  func(c plan.Cluster) (plan.Plan, error) { return plan.Generate(c, opts) },
 		even: liveBut(c, leaving), leaving: leaving, aim: opts.Balance,
+		needs: func(p plan.Partition) bool {
+			return slices.Contains(p.Replicas, leaving) && !slices.Contains(opts.Topics.Exclude, p.Topic)
+		},
 		rules: plantest.Rules{Brokers: slices.DeleteFunc(liveBut(c, leaving), func(id int32) bool { return id == barred })},
 		allows: func(p plan.Partition, to []int32) bool {
 			if slices.Contains(opts.Topics.Exclude, p.Topic) {
 				return len(to) == len(p.Replicas) && !changed(c, to, p.Replicas, anyBroker)
 			}
 			return len(to) == len(p.Replicas) && !slices.Contains(to, leaving) &&
-				!changed(c, to, p.Replicas, func(b plan.Broker) bool { return unfit(b) || b.ID == barred }) &&
-				!changed(c, p.Replicas, to, func(b plan.Broker) bool { return b.Offline && b.ID != leaving })
+				!changed(c, to, p.Replicas, func(b plan.Broker) bool { return unfit(b) || b.ID == barred })
 		},
 	}
 }
@@ -89,9 +95,10 @@ func drainTrial(rng *rand.Rand, c plan.Cluster) trial {
 			return plan.Drain(c, plan.DrainOptions{Brokers: []int32{leaving}})
 		},
 		even: liveBut(c, leaving), leaving: leaving, aim: plan.ByCount,
+		needs: func(p plan.Partition) bool { return slices.Contains(p.Replicas, leaving) },
 		allows: func(p plan.Partition, to []int32) bool {
 			return len(to) == len(p.Replicas) && !slices.Contains(to, leaving) && !changed(c, to, p.Replicas, unfit) &&
-				!changed(c, p.Replicas, to, func(b plan.Broker) bool { return b.ID != leaving })
+				!changed(c, p.Replicas, to, func(b plan.Broker) bool { return b.ID != leaving && !b.Offline })
 		},
 	}
 }
@@ -103,8 +110,10 @@ func addTrial(rng *rand.Rand, c plan.Cluster) trial {
 			return plan.AddReplicas(c, plan.ReplicaOptions{Factor: factor})
 		},
 		even: liveBut(c, 0), aim: plan.ByCount, rules: plantest.Rules{AnyFactor: true},
+		needs: func(p plan.Partition) bool { return len(p.Replicas) < factor },
 		allows: func(p plan.Partition, to []int32) bool {
-			return len(to) == max(factor, len(p.Replicas)) && !changed(c, to, p.Replicas, unfit) && !changed(c, p.Replicas, to, anyBroker)
+			return len(to) == max(factor, len(p.Replicas)) && !changed(c, to, p.Replicas, unfit) &&
+				!changed(c, p.Replicas, to, func(b plan.Broker) bool { return !b.Offline })
 		},
 	}
 }
@@ -134,16 +143,37 @@ func count(yes bool) int {
 	return 0
 }
 
-func cordoned(b plan.Broker) bool { return b.Cordoned }
-
-// mindingCordons holds still each partition on a cordoned broker that is not leaving.
+// mindingCordons holds still each partition on a live cordoned broker that is not leaving.
 func (tr trial) mindingCordons(c plan.Cluster) trial {
 	allows := tr.allows
 	tr.allows = func(p plan.Partition, to []int32) bool {
-		if changed(c, p.Replicas, []int32{tr.leaving}, cordoned) {
+		if changed(c, p.Replicas, []int32{tr.leaving}, func(b plan.Broker) bool { return b.Cordoned && !b.Offline }) {
 			return len(to) == len(p.Replicas) && !changed(c, to, p.Replicas, anyBroker)
 		}
 		return allows(p, to)
+	}
+	return tr
+}
+
+func offline(b plan.Broker) bool { return b.Offline }
+
+// mindingOffline has a partition with an offline replica lose all of those if it
+// has to change and can, and otherwise holds it still.
+func (tr trial) mindingOffline(c plan.Cluster) trial {
+	allows := tr.allows
+	if tr.lenient = tr.mindingCordons(c).options; tr.needs == nil {
+		return tr
+	}
+	repairs := trial{allows: func(p plan.Partition, to []int32) bool { return allows(p, to) && !changed(c, to, nil, offline) }}
+	tr.allows = func(p plan.Partition, to []int32) bool {
+		if !changed(c, p.Replicas, nil, offline) {
+			return allows(p, to)
+		}
+		alone := plan.Cluster{Brokers: c.Brokers, Partitions: []plan.Partition{p}}
+		if tr.needs(p) && repairs.options(alone)[0] != nil {
+			return repairs.allows(p, to)
+		}
+		return len(to) == len(p.Replicas) && !changed(c, to, p.Replicas, anyBroker)
 	}
 	return tr
 }
@@ -154,7 +184,7 @@ func everyPlanner(t *testing.T, seeds, partitions, brokers int, test func(*testi
 	} {
 		t.Run(name, func(t *testing.T) {
 			rough(t, seeds*(1+2*count(name == "generate")), partitions, brokers, func(t *testing.T, rng *rand.Rand, c plan.Cluster) {
-				test(t, rng, c, draw(rng, c).mindingCordons(c))
+				test(t, rng, c, draw(rng, c).mindingOffline(c).mindingCordons(c))
 			})
 		})
 	}
@@ -223,7 +253,8 @@ func TestPlannersMatchBruteForce(t *testing.T) {
 		}
 		want := synth.Least(options, func(choice [][]int32) []int { return tr.score(c, choice) })
 		p, err := tr.run(c)
-		if want == nil && errors.Is(err, plan.ErrImpossible) {
+		// An error is also due where even keeping the offline replicas would not do.
+		if errors.Is(err, plan.ErrImpossible) && (want == nil || slices.ContainsFunc(tr.lenient(c), func(o [][]int32) bool { return o == nil })) {
 			return
 		}
 		if err != nil {
@@ -304,7 +335,7 @@ func TestGenerateReordersLeadersOptimally(t *testing.T) {
 			was := c.Partitions[i].Replicas[0]
 			options, got = append(options, nil), append(got, part.Replicas[:1])
 			for _, id := range part.Replicas {
-				if id == was || part.InSync(id) && !c.Brokers[was-1].Offline && !changed(c, part.Replicas, nil, cordoned) {
+				if id == was || part.InSync(id) && !changed(c, part.Replicas, nil, unfit) {
 					options[i] = append(options[i], []int32{id})
 				}
 			}

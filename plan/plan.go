@@ -48,7 +48,8 @@ type Cost struct {
 	DiskMoves int
 	// Bytes is what both kinds copy, as far as sizes are known.
 	Bytes Bytes
-	// LeaderChanges counts partitions whose first replica is to be elected.
+	// LeaderChanges counts partitions whose first replica is to be elected and
+	// does not lead already.
 	LeaderChanges int
 }
 

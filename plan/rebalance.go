@@ -130,7 +130,7 @@ func (m model) balanceOnDisks(o Options) (Plan, error) {
 	m.Fixed, m.Brokers, m.blocked = slices.Clone(m.Fixed), slices.Clone(m.Brokers), maps.Clone(m.blocked)
 	for p := range int32(len(m.Fixed)) {
 		if !m.Fixed[p] && m.degraded[p] && !m.mustMove(p) {
-			m.Fixed[p], m.blocked[p] = true, offlineReplica
+			m.Fixed[p], m.blocked[m.order[p]] = true, offlineReplica
 		}
 	}
 	ceiling := cmp.Or(m.ceiling(), m.defaultCeiling(o.Tolerance))
@@ -163,10 +163,13 @@ func (m model) balanceOnDisks(o Options) (Plan, error) {
 func (m *model) defaultCeiling(tolerance float64) float64 {
 	var all rules.Usage
 	for b, broker := range m.brokers {
-		for _, use := range m.book.Disks(broker.ID).Usage() {
-			if m.Brokers[b].Role.Balanced() {
+		disks := m.book.Disks(broker.ID)
+		if m.Brokers[b].Role.Balanced() {
+			for _, use := range disks.Usage() {
 				all.Used, all.Total = all.Used+use.Used, all.Total+use.Total
 			}
+		} else if !broker.Offline || m.book.Leaving(broker.ID) {
+			all.Used += disks.Stored()
 		}
 	}
 	if all.Fill() <= DefaultDiskFill {

@@ -50,7 +50,7 @@ func (o ReplaceOptions) replace(c Cluster) (Plan, error) {
 		to := layout.Of(p)
 		f.partition(m.partition(p).ID(), m.succeed(p, to, heirs))
 		if i := slices.IndexFunc(to, func(b int32) bool { return m.lost(p, b) }); i >= 0 {
-			m.Fixed[p], m.blocked[p] = true, rules.Refusal{Cause: rules.CauseOffline, Broker: m.brokers[to[i]].ID,
+			m.Fixed[p], m.blocked[m.order[p]] = true, rules.Refusal{Cause: rules.CauseOffline, Broker: m.brokers[to[i]].ID,
 				Reason: "would keep an offline replica, which Kafka may wait for; replace that broker too, or heal the partition"}
 		} else {
 			proposals = append(proposals, proposal{partition: p, to: to})

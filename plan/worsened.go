@@ -66,7 +66,11 @@ func (p Plan) partitionWarnings(c Cluster, book *rules.Book) []Warning {
 			})
 		}
 		part := &c.Partitions[where]
-		if j := slices.IndexFunc(to, func(id int32) bool { return ch.From.Has(id) && part.lost(book, id) }); j >= 0 && !sameSet(from, to) {
+		// A file that lists neither brokers nor ISRs is no evidence of a dead broker.
+		keptOffline := func(id int32) bool {
+			return ch.From.Has(id) && part.lost(book, id) && (book.Listed(id) || !part.InSync(id))
+		}
+		if j := slices.IndexFunc(to, keptOffline); j >= 0 && !sameSet(from, to) {
 			add(WarnDegraded, ch, func() string {
 				return fmt.Sprintf("would keep an offline replica, as on broker %d, and some controllers do not end the move until it is back; replace that replica too", to[j])
 			})

@@ -103,6 +103,7 @@ func (e *entry) setChange(c *plan.Change) {
 		entryName: entryName{c.Topic, plan.Known(c.Partition)}, placementJSON: newPlacementJSON(c.To),
 		From: newPlacementJSON(c.From), Replaces: newPlacementJSON(c.Replaces), Size: c.Size, Traffic: c.Traffic,
 		Elect: c.Elect, Temporary: c.Temporary, Priority: c.Priority, Reason: string(c.Reason),
+		Leader: plan.Optional[brokerOrNone]{Value: brokerOrNone(c.Leader.Value), Known: c.Leader.Known},
 	}
 	if c.Size.Known {
 		e.CopyBytes = plan.Known(c.Cost().Bytes)
@@ -113,6 +114,7 @@ func (e *entry) change() plan.Change {
 	return plan.Change{
 		Topic: e.Topic, Partition: e.Partition.Value, From: e.From.value(), To: e.value(), Replaces: e.Replaces.value(),
 		Elect: e.Elect, Temporary: e.Temporary, Priority: e.Priority, Size: e.Size, Traffic: e.Traffic, Reason: plan.Reason(e.Reason),
+		Leader: plan.Optional[int32]{Value: int32(e.Leader.Value), Known: e.Leader.Known},
 	}
 }
 

@@ -72,7 +72,7 @@ func firstPlan() plan.Plan {
 			Topic: "orders", Partition: 1,
 			From:  plan.Placement{Replicas: []int32{1, 2, 4}, Dirs: []string{"/d1", "", "/d3"}},
 			To:    plan.Placement{Replicas: []int32{1, 3}, Dirs: []string{"/d2", ""}},
-			Elect: true, Temporary: true, Priority: -2, Size: plan.Known(plan.GiB), Traffic: plan.Known(1e-9), Reason: plan.ReasonRelief,
+			Elect: true, Temporary: true, Leader: plan.Known[int32](2), Priority: -2, Size: plan.Known(plan.GiB), Traffic: plan.Known(1e-9), Reason: plan.ReasonRelief,
 		}, {
 			Topic: "audit", From: plan.Placement{Replicas: []int32{0}}, To: plan.Placement{Replicas: []int32{1}, Dirs: []string{""}},
 		}},
