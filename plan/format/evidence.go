@@ -12,9 +12,10 @@ import (
 // This file draws the conclusions that the output of Kafka's tools supports
 // but does not state. Each one comes with a note.
 
-func (m *merger) note(format string, args ...any) {
-	m.notes = append(m.notes, fmt.Sprintf(format, args...))
-}
+// notes are sentences for people.
+type notes []string
+
+func (n *notes) note(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
 
 // some names the first few items for a note, and counts the rest.
 func some[T any](items []T) string {

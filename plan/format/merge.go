@@ -72,9 +72,9 @@ func MergeWithNotes(files ...*File) (plan.Cluster, []string, error) {
 type merger struct {
 	cluster plan.Cluster
 	// file is the name of the one being added.
-	file    string
-	errs    []error
-	notes   []string
+	file string
+	errs []error
+	notes
 	brokers map[int32]int
 	// partitions is nil as long as the cluster's are those of one file.
 	partitions map[plan.PartitionID]int
