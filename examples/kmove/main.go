@@ -37,6 +37,8 @@ type commands struct {
 	Restore      restoreCmd      `cmd:"" group:"Run" help:"Bring back the followers that a journal's runs have shed."`
 	Throttle     throttleCmds    `cmd:"" group:"Chores" help:"Show and clear throttles, or throttle a broker's recovery."`
 	Topic        topicCmds       `cmd:"" group:"Chores" help:"List, describe, create, grow, configure and delete topics."`
+
+	ImportCruiseControl importCruiseControlCmd `cmd:"" group:"Chores" help:"Print a rules file made from Cruise Control's capacity and broker set files."`
 }
 
 const (

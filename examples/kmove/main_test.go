@@ -17,7 +17,7 @@ func TestWrongCalls(t *testing.T) {
 		"snapshot":   "--bootstrap-server HOSTS",
 		"snapshot --snapshot c.json --bootstrap-server 127.0.0.1:1":              "cannot go with",
 		"snapshot --snapshot c.json --sample 5s":                                 "--sample needs a live cluster",
-		"snapshot --snapshot c.json --racks 1":                                   "--racks",
+		"snapshot --snapshot c.json --racks a":                                   "--racks",
 		"plan rebalance --snapshot c.json --brokers 1,x":                         `"x" is no broker id`,
 		`plan rebalance --snapshot c.json --brokers ""`:                          "empty",
 		`plan rebalance --snapshot c.json --topics ""`:                           "empty",

@@ -17,7 +17,7 @@ type source struct {
 	BootstrapServer string       `group:"Source" placeholder:"HOSTS" help:"A live cluster, as host:port with commas between."`
 	CommandConfig   string       `group:"Source" placeholder:"FILE" help:"Java client properties, for TLS and SASL."`
 	Snapshot        []string     `group:"Source" placeholder:"FILE" sep:"none" help:"Work offline on a snapshot or the output of Kafka's tools; - is standard input. Repeat it to merge files."`
-	Racks           format.Racks `group:"Source" placeholder:"1:a,2:b" help:"Racks, where the source lacks them. A broker that it does not know is added."`
+	Racks           format.Racks `group:"Source" placeholder:"1:a,2:b" help:"Racks, where the source lacks them. A broker that it does not know is added; give the id alone if it has no rack."`
 }
 
 func (s source) live() bool    { return s.BootstrapServer != "" || s.CommandConfig != "" }
@@ -49,7 +49,11 @@ func (s source) open(con *console) (*site, error) {
 				return nil, err
 			}
 		}
-		at.files, err = format.Merge(files...)
+		var notes []string
+		at.files, notes, err = format.MergeWithNotes(files...)
+		for _, note := range notes {
+			con.say("note: %s", note)
+		}
 		return at, err
 	case !s.live():
 		return nil, wrongCall("name a cluster with --bootstrap-server HOSTS, or a file with --snapshot FILE")
