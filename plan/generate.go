@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,7 @@ func (m *model) generate(opts Options) (Plan, error) {
 			return Plan{}, err
 		}
 	}
-	leaderAims := flow.Aims{Count: true}
+	leaderAims := flow.Aims{Count: opts.Balance != ByFailover}
 	if opts.Balance == 0 && len(opts.Topics.Include) > 0 && slices.Contains(m.inScope, false) {
 		// Whoever names topics wants those spread, whatever the others look like.
 		m, opts.Balance, leaderAims.Topics = m.scoped(), ByCount|ByTopics, true
@@ -33,9 +34,44 @@ func (m *model) generate(opts Options) (Plan, error) {
 			return Plan{}, err
 		}
 	}
-	m.pickLeaders(&p, layout, m.Fixed, opts.Budget.LeaderChanges, leaderAims)
+	m.settle(&p, layout, opts, leaderAims)
 	p.Shortfalls = append(p.Shortfalls, m.unmoved(m.misplaced)...)
 	return m.finish(p, layout, why), nil
+}
+
+// settle chooses among the layouts that are as good as l for one that fails over
+// evenly, and puts its leaders and followers in order.
+func (m *model) settle(p *Plan, l solver.Layout, opts Options, leaderAims flow.Aims) {
+	aim := cmp.Or(opts.Balance, m.defaultAims())
+	pickLeaders := func(p *Plan) {
+		if aim&(ByEgress|ByCPU) == 0 { // or else they were chosen for those loads
+			m.pickLeaders(p, l, m.Fixed, opts.Budget.LeaderChanges, leaderAims)
+		}
+	}
+	// Where l is not known to be the best, another might leave work for a second plan.
+	if p.Bound == (Cost{}) {
+		pickLeaders(p)
+		m.orderFollowersFor(l, aim)
+		return
+	}
+	mixing := m.mixing(l, aim, opts)
+	if len(mixing.Loads) > 0 { // the count solver thins its own moves
+		flow.ThinMoves(&m.Model, l, mixing)
+	}
+	pickLeaders(p)
+	if flow.SpreadFollowers(&m.Model, l, mixing, aim.Has(ByFailover)) {
+		pickLeaders(&Plan{}) // other followers may allow better leaders
+		m.ArrangeFollowers(l)
+	}
+	m.orderFollowersFor(l, aim)
+}
+
+// defaultAims returns what is balanced if the caller asks for nothing.
+func (m *model) defaultAims() Aim {
+	if m.sized {
+		return ByCount | ByTopics | ByBytes
+	}
+	return ByCount | ByTopics
 }
 
 // scoped returns the model of the topics in scope alone.
@@ -52,7 +88,7 @@ func (m *model) scoped() *model {
 }
 
 func (o Options) validate() error {
-	if o.Balance >= ByTraffic<<1 {
+	if o.Balance&^ByFailover >= ByTraffic<<1 {
 		return fmt.Errorf("%w: %d is no set of aims; join ByCount, ByTopics, ByBytes and ByTraffic with |", ErrInvalid, o.Balance)
 	}
 	if err := balance.CheckTolerance(o.Tolerance); err != nil {
@@ -129,6 +165,9 @@ func (m *model) reasons(l solver.Layout, aim Aim) func(p int32) Reason {
 		}
 		if !m.Obeys(p, home) && m.Obeys(p, now) {
 			return ReasonRule
+		}
+		if why == ReasonLeader && now[0] == home[0] {
+			return ReasonFailover
 		}
 		if why != ReasonLeader && m.Crowding(now) < m.Crowding(home) {
 			return ReasonRack

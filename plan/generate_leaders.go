@@ -9,12 +9,13 @@ import (
 
 // evenLeaders reorders l so that first replicas are even and are brokers that may
 // lead, leaving alone the partitions that are fixed or on a cordoned broker.
-// Changes that l makes already count against limit.
+// Changes that l makes already count against limit. It then orders the followers.
 func (m *model) evenLeaders(p *Plan, l solver.Layout, fixed []bool, limit Optional[int]) {
 	m.pickLeaders(p, l, fixed, limit, flow.Aims{Count: true})
+	m.orderFollowers(l)
 }
 
-// pickLeaders is evenLeaders for the given aims.
+// pickLeaders puts the first replicas in place as evenLeaders does, for the given aims.
 func (m *model) pickLeaders(p *Plan, l solver.Layout, fixed []bool, limit Optional[int], aims flow.Aims) {
 	leaders := m.Model
 	leaders.Fixed, leaders.Home = fixed, solver.NewLayout(l.Len(), len(l.At))

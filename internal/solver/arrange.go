@@ -28,6 +28,15 @@ func (m *Model) Arrange(l Layout) Layout {
 	return out
 }
 
+// ArrangeFollowers orders l in place as Arrange would, but keeps its first replicas.
+func (m *Model) ArrangeFollowers(l Layout) {
+	arranged := m.Arrange(l)
+	for p := range int32(l.Len()) {
+		Promote(arranged.Of(p), l.Of(p)[0])
+	}
+	copy(l.At, arranged.At)
+}
+
 func (m *Model) substitute(p int32, list, chosen, fresh []int32) []int32 {
 	const sameRack, sameSite, anywhere = 0, 1, 2
 	policy := &m.AllPolicies()[m.PolicyNumber(m.Topic[p])]

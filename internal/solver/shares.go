@@ -19,7 +19,7 @@ func (b *Broker) Heft() float64 { return cmp.Or(b.Weight, 1) }
 
 // Apportion divides what the balanced brokers of each pool hold among them by
 // weight. The other brokers get nothing.
-func Apportion[N int32 | int64](brokers []Broker, held []N) []float64 {
+func Apportion[N int32 | int64 | float64](brokers []Broker, held []N) []float64 {
 	totals, weights := map[int32]float64{}, map[int32]float64{}
 	for i, b := range brokers {
 		if b.Role.Balanced() {

@@ -48,8 +48,8 @@ func Leaders(m *solver.Model, costless func(p, b int32) bool, aims Aims, budget 
 	}
 	n, bound := pr.solve()
 	stay := solver.Layout{Start: pr.slots, At: firsts}
-	if bound == 0 && slices.Contains(pr.terms, spare) && pr.costsNothing(firsts) && Measure(leaders, stay, aims) == Measure(leaders, n.chosen, aims) {
-		return Leadership{Picked: firsts}
+	if !slices.Equal(firsts, n.chosen.At) && pr.costsAtMost(firsts, bound) && Measure(leaders, stay, aims) == Measure(leaders, n.chosen, aims) {
+		return Leadership{Picked: firsts, Bound: bound}
 	}
 	limit := solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: budget}
 	picked, left := Trim(leaders, stay, n.chosen, aims, limit, func(p, _ int32) solver.Spending {
@@ -64,10 +64,12 @@ func Leaders(m *solver.Model, costless func(p, b int32) bool, aims Aims, budget 
 	return Leadership{picked.At, left, bound}
 }
 
-// costsNothing reports whether each partition may choose the given broker for free.
-func (pr *problem) costsNothing(brokers []int32) bool {
+// costsAtMost reports whether the partitions may choose the given brokers, one
+// each, for no more than so many moves.
+func (pr *problem) costsAtMost(brokers []int32, limit int) bool {
 	for p, b := range brokers {
-		if moves, _ := pr.cost(int32(p), b); moves > 0 {
+		moves, ok := pr.cost(int32(p), b)
+		if limit -= int(moves); !ok || limit < 0 {
 			return false
 		}
 	}

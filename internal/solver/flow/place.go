@@ -29,6 +29,9 @@ const maxRounds = 16
 func Balance(m *solver.Model, aims Aims, keepFirst bool) Result {
 	r := balanceOnce(m, aims, keepFirst)
 	if !r.unproven {
+		if !aims.Bytes {
+			ThinMoves(m, r.Layout, Mixing{KeepFirsts: keepFirst})
+		}
 		return r
 	}
 	// Room and tangled rules are beyond what a flow can express, so the answer may
@@ -88,7 +91,13 @@ func Fill(m *solver.Model, want func(p int32) int) Result {
 		}
 		pr.want(n)
 	}
-	return pr.place()
+	r := pr.place()
+	if pairs := newPairs(m, r.Layout); pairs.anyHeavy() {
+		if x := newMixer(m, r.Layout, Mixing{}); x != nil {
+			x.spreadFollowers(pairs, false, 0)
+		}
+	}
+	return r
 }
 
 // makeWay drops the fewest of the kept brokers that let partition p obey its

@@ -13,7 +13,7 @@ import (
 // their topic. Searches would take longer, and would ignore topics.
 func (n *network) skim() {
 	short, left := n.shortBrokers()
-	inTopic := make([]int32, len(n.Brokers))
+	inTopic, moved := make([]int32, len(n.Brokers)), make([]bool, n.chosen.Len())
 	mostShare := make([]int32, len(n.shares.Rows))
 	for row, shares := range n.shares.Rows {
 		for _, share := range shares {
@@ -36,10 +36,14 @@ func (n *network) skim() {
 			for _, b := range slots {
 				inTopic[b]++
 			}
-			for i, from := range slots {
-				s := n.slots[n.topics[t]] + int32(i)
-				if inTopic[from] > shares[from].High+sweep.above && n.nodes[from].excess > 0 && n.owner[s] != none && n.handOver(s, short, inTopic, shares, sweep.below) {
-					left--
+			// A partition gives up a second replica only where no other would do.
+			for _, again := range [...]bool{false, true} {
+				for i, from := range slots {
+					s := n.slots[n.topics[t]] + int32(i)
+					if inTopic[from] > shares[from].High+sweep.above && n.nodes[from].excess > 0 && n.owner[s] != none &&
+						moved[n.owner[s]] == again && n.handOver(s, short, inTopic, shares, sweep.below) {
+						left, moved[n.owner[s]] = left-1, true
+					}
 				}
 			}
 			for _, b := range slots {
