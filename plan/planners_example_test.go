@@ -21,13 +21,14 @@ func ExampleGenerate() {
 	}
 	fmt.Println(p)
 	// Output:
-	// changes 3 partitions (count 2, leader 1)
+	// changes 4 partitions (count 4)
 	// copies 4 replicas to other brokers, the least possible
 	// copies 4 GiB
 	// changes 3 leaders
-	//   orders-0: [1 2] -> [3 4], 2 GiB (count)
-	//   orders-1: [1 2] -> [4 3], 2 GiB (count)
-	//   orders-2: [1 2] -> [2 1] (leader)
+	//   orders-0: [1 2] -> [2 3], 1 GiB (count)
+	//   orders-1: [1 2] -> [4 1], 1 GiB (count)
+	//   orders-2: [1 2] -> [3 2], 1 GiB (count)
+	//   orders-3: [1 2] -> [1 4], 1 GiB (count)
 }
 
 func ExampleDrain() {

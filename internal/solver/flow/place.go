@@ -92,7 +92,7 @@ func Fill(m *solver.Model, want func(p int32) int) Result {
 		pr.want(n)
 	}
 	r := pr.place()
-	if pairs := newPairs(m, r.Layout); pairs.anyHeavy() {
+	if pairs := newPairs(m, r.Layout); !r.unproven && pairs.anyHeavy() {
 		if x := newMixer(m, r.Layout, Mixing{}); x != nil {
 			x.spreadFollowers(pairs, false, 0)
 		}
