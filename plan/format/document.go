@@ -56,7 +56,7 @@ func (d *document) kind() Kind {
 		return KindLogDirs
 	case !listed:
 		return ""
-	case d.has["cost"] || d.entries.changes.len > 0 || !d.plan().Empty():
+	case d.has["cost"] || len(d.entries.changes) > 0 || !d.plan().Empty():
 		return KindPlan
 	case d.has["brokers"]:
 		return KindSnapshot
@@ -230,7 +230,7 @@ func (p *parser) topicsToMove(d *document) {
 func (d *document) fill(f *File) {
 	if f.kind = d.kind(); f.kind == KindPlan {
 		f.plan = d.plan()
-		f.plan.Changes = d.entries.changes.take()
+		f.plan.Changes = slices.Clip(d.entries.changes)
 		f.target, f.hasTarget = d.takePartitions(), true
 		if len(f.target) > 0 || f.plan.Cost() != orZero(d.Cost) {
 			f.plan.Bound = plan.Cost{} // it was proven for what the plan did before an edit
@@ -242,7 +242,7 @@ func (d *document) fill(f *File) {
 }
 
 func (d *document) takePartitions() []plan.Partition {
-	partitions := d.entries.partitions.take()
+	partitions := slices.Clip(d.entries.partitions)
 	if !d.OwnVersion.Known {
 		// Kafka's tool spells out "any" where it has nothing to say.
 		for i := range partitions {

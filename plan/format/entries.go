@@ -9,13 +9,11 @@ import (
 
 // entries gathers the partitions of one document or listing.
 type entries struct {
-	partitions pile[plan.Partition]
-	changes    pile[plan.Change]
+	partitions []plan.Partition
+	changes    []plan.Change
 	topics     map[string]*numberSet
 	// brokers are those that the replicas name.
 	brokers map[int32]struct{}
-	// one holds the partition being validated.
-	one [1]plan.Partition
 }
 
 // add takes an entry, or reports what is wrong with it.
@@ -45,18 +43,16 @@ func (l *entries) add(s *input, at position, e *entry) {
 	switch {
 	case err != nil:
 		s.fault(at, e.place(err))
-	case l.partitions.len+l.changes.len == maxPartitions:
+	case len(l.partitions)+len(l.changes) == maxPartitions:
 		s.fail(at, tooLarge(maxPartitions, "partitions"))
 	case len(l.brokers) > maxBrokers:
 		s.fail(at, tooLarge(maxBrokers, "brokers"))
 	case e.From.Replicas != nil:
-		one := []plan.Change{e.change()}
-		s.fault(at, plan.Plan{Changes: one}.Validate())
-		l.changes.add(&one[0])
+		l.changes = appendSized(s, l.changes, e.change())
+		s.fault(at, plan.Plan{Changes: l.changes[len(l.changes)-1:]}.Validate())
 	default:
-		l.one[0] = e.partition()
-		s.fault(at, plan.Cluster{Partitions: l.one[:]}.Validate())
-		l.partitions.add(&l.one[0])
+		l.partitions = appendSized(s, l.partitions, e.partition())
+		s.fault(at, plan.Cluster{Partitions: l.partitions[len(l.partitions)-1:]}.Validate())
 	}
 }
 
@@ -82,31 +78,17 @@ func (s *numberSet) add(n int32) bool {
 	return true
 }
 
-// pile collects an unknown number of large values, copying each once where
-// append would copy it five times.
-type pile[T any] struct {
-	chunks [][]T
-	len    int
-}
-
-func (p *pile[T]) add(v *T) {
-	last := len(p.chunks) - 1
-	if last < 0 || len(p.chunks[last]) == cap(p.chunks[last]) {
-		p.chunks, last = append(p.chunks, make([]T, 0, min(p.len+8, 8192))), last+1
+// appendSized is append for the partitions of a file, which are large. Once it
+// has a sample it makes room for as many as the file's size suggests, where
+// append would copy each about five times.
+func appendSized[T any](in *input, items []T, item T) []T {
+	const sample = 8192
+	if n := len(items); n == cap(items) && n >= sample {
+		more := n
+		if done := in.raw.read - int64(in.text.Buffered()); in.size > done && done > 0 {
+			more = n/4 + int(int64(n)*(in.size-done)/done)
+		}
+		items = append(make([]T, 0, min(n+more, maxPartitions)), items...)
 	}
-	p.chunks[last] = append(p.chunks[last], *v)
-	p.len++
-}
-
-// take empties the pile, and returns its values or nil.
-func (p *pile[T]) take() []T {
-	if p.len == 0 {
-		return nil
-	}
-	out := make([]T, 0, p.len)
-	for _, chunk := range p.chunks {
-		out = append(out, chunk...)
-	}
-	*p = pile[T]{}
-	return out
+	return append(items, item)
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bufio"
+	"bytes"
 	"io"
 )
 
@@ -16,12 +17,13 @@ type fence struct {
 	// returned is the last error that Read gave, which the decoder wraps.
 	returned error
 
-	inString, escaped, inComment bool
-	depth                        int
+	inString, inComment bool
+	depth               int
 	// commas counts those of each list and object that is open.
 	commas [maxDepth + 1]int32
-	// run counts the bytes since the last quote, bracket or comma.
-	run int
+	// escaped is the offset of the byte after the last backslash, and mark that of
+	// the last quote, bracket or comma.
+	escaped, mark int
 	// passed counts the bytes let through. If entryEnd is set, it may go no further.
 	passed, entryEnd int
 }
@@ -49,53 +51,78 @@ func (f *fence) read(p []byte) (int, error) {
 	return 0, f.err
 }
 
+// significant marks the bytes that the fence has to look at. It copies the runs between them.
+var significant = func() (table [256]bool) {
+	for _, c := range []byte(`"\,[]{}/` + noBreakSpace[:1]) {
+		table[c] = true
+	}
+	return table
+}()
+
 // filter copies from text to p. Text has two bytes or more unless the file ends.
+// It returns early where the output starts to differ from the input.
 func (f *fence) filter(p, text []byte) (read, written int) {
-	for ; read < len(text) && written < len(p) && f.err == nil; read++ {
-		c := text[read]
+	if f.inComment {
+		end := bytes.IndexAny(text, "\r\n")
+		if end < 0 {
+			return len(text), 0
+		}
+		f.inComment = false
+		return end, 0
+	}
+	if comment := bytes.HasPrefix(text, []byte("//")); !f.inString && (comment || bytes.HasPrefix(text, []byte(noBreakSpace))) {
+		f.inComment = comment
+		return 2, copy(p, " ")
+	}
+	n := f.scan(text[:min(len(text), len(p))])
+	return n, copy(p, text[:n])
+}
+
+// scan follows the strings and brackets in text, and returns how many of its
+// bytes can pass as they are.
+func (f *fence) scan(text []byte) int {
+	for i, c := range text {
+		if !significant[c] {
+			continue
+		}
+		offset := f.passed + i
 		switch {
-		case f.inComment:
-			if f.inComment = c != '\r' && c != '\n'; f.inComment {
-				continue
-			}
-		case f.inString:
-			if c == '"' && !f.escaped {
-				f.inString, f.run = false, -1
-			}
-			f.escaped = c == '\\' && !f.escaped
-		case c == '/' || c == noBreakSpace[0]:
-			switch pair := string(text[read:min(read+2, len(text))]); {
-			case len(pair) == 1 && read > 0:
-				return read, written
-			case pair == "//":
-				f.inComment, c = true, ' '
-			case pair == noBreakSpace:
-				read, c = read+1, ' '
-			}
+		case f.inString && offset == f.escaped:
+			continue
+		case f.inString && c == '\\':
+			f.escaped = offset + 1
+			continue
 		case c == '"':
-			f.inString, f.run = true, -1
+			f.inString = !f.inString
+		case f.inString:
+			continue
 		case c == ',':
-			f.run = -1
 			if f.commas[f.depth]++; f.commas[f.depth] == maxPartitions {
 				f.err = errLongList
 			}
+		case (c == '{' || c == '[') && f.depth == maxDepth:
+			f.err = tooLarge(maxDepth, "levels of nesting")
 		case c == '{' || c == '[':
-			if f.depth == maxDepth {
-				f.err = tooLarge(maxDepth, "levels of nesting")
-				return read, written
-			}
 			f.depth++
-			f.commas[f.depth], f.run = 0, -1
+			f.commas[f.depth] = 0
 		case c == '}' || c == ']':
-			if f.depth, f.run = f.depth-1, -1; f.depth <= 0 {
+			if f.depth--; f.depth <= 0 {
 				f.err = io.EOF
 			}
+		case i > 0:
+			return i // a comment or a no-break space may start here
 		}
-		p[written] = c
-		written++
-		if f.run++; f.run > maxToken {
-			f.err = tooLarge(maxToken, "bytes in a string, or between two values")
+		if offset-f.mark > maxToken+1 {
+			f.err = errLongRun
+		}
+		if f.mark = offset; f.err != nil {
+			return i + 1
 		}
 	}
-	return read, written
+	if f.passed+len(text)-f.mark > maxToken+1 {
+		f.err = errLongRun
+	}
+	return len(text)
 }
+
+var errLongRun = tooLarge(maxToken, "bytes in a string, or between two values")

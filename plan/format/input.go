@@ -43,6 +43,9 @@ const (
 // every loop ends without a check of its own.
 type input struct {
 	name string
+	// size is that of the file, or zero if unknown.
+	size int64
+	raw  limitReader
 	text *bufio.Reader
 	// at is the place of the next byte.
 	at position
@@ -59,25 +62,28 @@ func openInput(r io.Reader, limit plan.Bytes) *input {
 	}
 	tooLong := fmt.Errorf("%w: this kind of file may hold at most %v", ErrTooLarge, limit)
 	if file, ok := r.(interface{ Stat() (fs.FileInfo, error) }); ok {
-		if info, err := file.Stat(); err == nil && info.Size() > int64(limit) {
-			in.fail(position{}, tooLong)
+		if info, err := file.Stat(); err == nil {
+			in.size = info.Size()
 		}
 	}
-	limited := &limitReader{r: r, left: int64(limit), err: tooLong}
-	in.text = bufio.NewReaderSize(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), maxToken)
+	if in.size > int64(limit) {
+		in.fail(position{}, tooLong)
+	}
+	in.raw = limitReader{r: r, limit: int64(limit), err: tooLong}
+	in.text = bufio.NewReaderSize(transform.NewReader(&in.raw, unicode.BOMOverride(transform.Nop)), maxToken)
 	return in
 }
 
 // limitReader fails at its limit, where io.LimitReader would report the end of the file.
 type limitReader struct {
-	r    io.Reader
-	left int64
-	err  error
+	r           io.Reader
+	read, limit int64
+	err         error
 }
 
 func (l *limitReader) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
-	if l.left -= int64(n); l.left < 0 {
+	if l.read += int64(n); l.read > l.limit {
 		return 0, l.err
 	}
 	return n, err
@@ -92,6 +98,9 @@ type position struct {
 
 // after returns the position that follows text.
 func (p position) after(text []byte) position {
+	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0 && len(text) > 0 {
+		return position{line: p.line, column: p.column + utf8.RuneCount(text)}
+	}
 	for _, c := range text {
 		switch {
 		case c == '\r' || c == '\n' && !p.afterCR:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kmove/kmove/plan"
@@ -184,10 +185,10 @@ func (p *parser) finish() {
 	case f.kind == "":
 		p.fail(position{}, invalid("the file holds no reassignment or topics-to-move JSON, and no output of kafka-topics, kafka-log-dirs, kcat -L -J or ZooKeeper"))
 	case f.kind != KindTopics:
-		f.state.Partitions, f.named, f.hasState = p.listing.partitions.take(), p.listing.brokers, true
+		f.state.Partitions, f.named, f.hasState = slices.Clip(p.listing.partitions), p.listing.brokers, true
 	}
 	d := cmp.Or(p.bare, p.current, p.proposed)
-	if d != nil && p.listing.partitions.len+len(f.logDirs)+len(f.leaders)+len(f.registered) > 0 {
+	if d != nil && len(p.listing.partitions)+len(f.logDirs)+len(f.leaders)+len(f.registered) > 0 {
 		p.fail(d.at, invalid("this document shares the file with the output of another tool, so it is unclear what is wanted; give each a file of its own"))
 	}
 	if err := cmp.Or(checkBrokers(f.state.Brokers), checkRules(f.state.Rules), checkRules(f.plan.Rules)); err != nil {

@@ -51,7 +51,8 @@ var forms = joinForms(
 var (
 	reading      = json.WithUnmarshalers(forms.read)
 	readingRules = json.JoinOptions(reading, json.RejectUnknownMembers(true))
-	writing      = json.JoinOptions(json.WithMarshalers(forms.write), json.Deterministic(true), jsontext.PreserveRawStrings(true))
+	writing      = json.JoinOptions(json.WithMarshalers(forms.write), json.Deterministic(true), jsontext.PreserveRawStrings(true),
+		jsontext.AllowDuplicateNames(true)) // there are none, and looking for them takes time
 )
 
 // head holds the top-level keys of a snapshot or plan, less "partitions".

@@ -110,7 +110,7 @@ func writeKeys[T any](out *layout, v *T) {
 // marshal encodes v without space. The text is valid until the next call.
 func marshal[T any](out *layout, v *T) []byte {
 	out.scratch.Reset()
-	err := json.MarshalWrite(&out.scratch, v, writing)
+	err := json.MarshalEncode(out.encoder, v)
 	if e, ok := errors.AsType[*json.SemanticError](err); ok && e.Err != nil {
 		err = &valueError{path: e.JSONPointer, err: e.Err}
 	}
@@ -118,14 +118,16 @@ func marshal[T any](out *layout, v *T) []byte {
 		err = invalid("%v", err)
 	}
 	out.err = cmp.Or(out.err, err)
-	return out.scratch.Bytes()
+	return bytes.TrimSuffix(out.scratch.Bytes(), []byte("\n"))
 }
 
 // layout puts each top-level key, and each item of a top-level list, on a line
 // of its own, which makes files easy to diff and to edit. It keeps the first error.
 type layout struct {
-	w       *bufio.Writer
-	err     error
+	w   *bufio.Writer
+	err error
+	// encoder writes one value at a time to scratch.
+	encoder *jsontext.Encoder
 	scratch bytes.Buffer
 	// tall is false for a document on one line.
 	tall bool
@@ -135,6 +137,8 @@ type layout struct {
 
 func newLayout(w io.Writer, tall bool) *layout {
 	out := &layout{w: bufio.NewWriterSize(w, 64<<10), tall: tall}
+	// A plain io.Writer keeps the encoder from using the buffer's memory as its own.
+	out.encoder = jsontext.NewEncoder(struct{ io.Writer }{&out.scratch}, writing)
 	out.open('{')
 	return out
 }
