@@ -42,6 +42,7 @@ func fullCluster(tb testing.TB) plan.Cluster {
 func fullPlan() plan.Plan {
 	p := firstPlan()
 	p.Rules = fullRules()
+	p.Changes[0].Leader = plan.Known[int32](2)
 	p.Changes[1].Replaces = plan.Placement{Replicas: []int32{2}, Dirs: []string{"/d1"}}
 	p.Warnings = []plan.Warning{{Kind: plan.WarnDiskFill, Topic: "orders", Partitions: []int32{1}, Broker: plan.Known[int32](3), Dir: "/d1", Detail: "full"}}
 	return p
@@ -72,7 +73,7 @@ func firstPlan() plan.Plan {
 			Topic: "orders", Partition: 1,
 			From:  plan.Placement{Replicas: []int32{1, 2, 4}, Dirs: []string{"/d1", "", "/d3"}},
 			To:    plan.Placement{Replicas: []int32{1, 3}, Dirs: []string{"/d2", ""}},
-			Elect: true, Temporary: true, Leader: plan.Known[int32](2), Priority: -2, Size: plan.Known(plan.GiB), Traffic: plan.Known(1e-9), Reason: plan.ReasonRelief,
+			Elect: true, Temporary: true, Priority: -2, Size: plan.Known(plan.GiB), Traffic: plan.Known(1e-9), Reason: plan.ReasonRelief,
 		}, {
 			Topic: "audit", From: plan.Placement{Replicas: []int32{0}}, To: plan.Placement{Replicas: []int32{1}, Dirs: []string{""}},
 		}},
