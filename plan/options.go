@@ -178,8 +178,10 @@ type Options struct {
 	// and not left out keeps what it has, since it may be back soon.
 	Brokers []int32
 	Topics  Scope
-	// Balance defaults to ByCount|ByTopics|ByBytes, less ByBytes where a size
-	// is unknown.
+	// Balance defaults to ByCount|ByTopics|ByBytes. An unknown size then counts as
+	// zero, and if none is known ByBytes is dropped; the plan warns of either.
+	// With Topics.Include, the default is to even out the replicas and leaders of
+	// those topics alone, and the others only break ties.
 	Balance Aim
 	// Tolerance applies to ByBytes and ByTraffic. Zero means [DefaultTolerance].
 	Tolerance float64

@@ -103,6 +103,7 @@ func (o ReplicaOptions) remove(c Cluster) (Plan, error) {
 			solver.Promote(kept, slices.MaxFunc(kept, func(a, b int32) int { return m.worth(p, a) - m.worth(p, b) }))
 		}
 	}
+	m.orderFollowers(layout)
 	return m.finish(Plan{Shortfalls: undone}, layout, because(ReasonFactor)), nil
 }
 

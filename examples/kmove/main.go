@@ -26,6 +26,7 @@ type commands struct {
 	Snapshot     snapshotCmd     `cmd:"" group:"Look" help:"Print the cluster as it is now."`
 	Top          topCmd          `cmd:"" group:"Look" help:"Rank brokers, topics and partitions by traffic or size."`
 	CheckRestart checkRestartCmd `cmd:"" group:"Look" help:"Say whether brokers can be stopped now; exit 1 if not."`
+	Check        checkCmd        `cmd:"" group:"Look" help:"List what breaks the rules or is unhealthy; exit 1 if anything does."`
 	Plan         planCmds        `cmd:"" group:"Plan" help:"Print a plan. Planning changes nothing."`
 	Forecast     forecastCmd     `cmd:"" group:"Plan" help:"Say how long a plan will take."`
 	Report       reportCmd       `cmd:"" group:"Plan" help:"Show a plan as text or as a page."`
@@ -62,6 +63,8 @@ var remedies = []struct {
 	{reassign.ErrRisk, "", "Nothing was changed. To run a risk, name it with --accept."},
 	{reassign.ErrBusy, "", "'kmove status' shows the journal's run. Once no process is running it, 'kmove resume' or 'kmove cancel' ends it."},
 	{plan.ErrStale, "apply", "--skip-stale runs what is not stale."},
+	{plan.ErrImpossible, "plan drain", "--partial moves all that can be moved, and lists the rest."},
+	{plan.ErrNotFound, "plan", "A new, empty broker is in no file of Kafka's tools: add it with --racks 4, or with --racks 4:a if brokers have racks."},
 	{plan.ErrMissingData, "", "'kmove snapshot --sample 30s' records sizes and traffic, and --racks gives racks."},
 }
 

@@ -15,6 +15,8 @@ import (
 type planCmds struct {
 	Rebalance rebalanceCmd `cmd:"" help:"Even out the brokers, copying the least."`
 	Drain     drainCmd     `cmd:"" help:"Empty brokers, live or dead."`
+	Heal      healCmd      `cmd:"" help:"Replace the replicas on offline brokers and offline log dirs."`
+	Repair    repairCmd    `cmd:"" help:"Mend what breaks the rules, and balance nothing."`
 	Replace   replaceCmd   `cmd:"" help:"Hand each broker's replicas to its successor."`
 	Replicas  replicasCmd  `cmd:"" help:"Raise or lower the replication factor."`
 	Leaders   leadersCmd   `cmd:"" help:"Even out leaders, or take them off brokers, copying nothing."`
@@ -55,11 +57,11 @@ type leaderBudget struct {
 }
 
 type ceilingFlag struct {
-	MaxDiskFill fraction `group:"Limits" placeholder:"0.85" help:"Fill no disk beyond this share."`
+	MaxDiskFill fraction `group:"Limits" placeholder:"0.85" help:"Fill no disk beyond this share. Without it, plans stay under 0.85 where they can, and warn where they cannot."`
 }
 
 type toleranceFlag struct {
-	Tolerance fraction `placeholder:"0.05" help:"How far bytes or traffic may lie from an even share (default: 0.05)."`
+	Tolerance fraction `placeholder:"0.05" help:"How far a load may lie from an even share (default: 0.05)."`
 }
 
 type barredFlag struct {
@@ -69,6 +71,17 @@ type barredFlag struct {
 type racksFlag struct {
 	IgnoreRacks bool `help:"Plan as if no broker had a rack."`
 }
+
+type redirectFlag struct {
+	Redirect bool `help:"Let the plan cancel moves in flight, or give them other targets. Run it with 'kmove apply --replace'."`
+}
+
+type partialFlag struct {
+	Partial bool `help:"Do all that can be done and list the rest, where too few brokers or the rules would fail the plan."`
+}
+
+// needsLoad reports whether the aims need more than a snapshot has without measuring.
+func needsLoad(aims plan.Aim) bool { return aims&(plan.ByTraffic|plan.ByEgress|plan.ByCPU) != 0 }
 
 // planner holds what the commands that bring replicas to brokers have in common.
 type planner struct {
@@ -84,8 +97,8 @@ func (s source) print(ctx context.Context, con *console, planFor planning) error
 	return sampledSource{source: s}.print(ctx, con, false, planFor)
 }
 
-func (s sampledSource) print(ctx context.Context, con *console, needsTraffic bool, planFor planning) error {
-	at, c, err := s.look(ctx, con, needsTraffic)
+func (s sampledSource) print(ctx context.Context, con *console, measure bool, planFor planning) error {
+	at, c, err := s.look(ctx, con, measure)
 	if err != nil {
 		return err
 	}
@@ -100,8 +113,8 @@ func (s sampledSource) print(ctx context.Context, con *console, needsTraffic boo
 }
 
 // printPlaced is print with a disk for every arriving replica.
-func (f planner) printPlaced(ctx context.Context, con *console, needsTraffic bool, planFor func(plan.Cluster) (plan.Plan, error)) error {
-	return f.print(ctx, con, needsTraffic, func(_ *site, c plan.Cluster) (plan.Plan, error) {
+func (f planner) printPlaced(ctx context.Context, con *console, measure bool, planFor func(plan.Cluster) (plan.Plan, error)) error {
+	return f.print(ctx, con, measure, func(_ *site, c plan.Cluster) (plan.Plan, error) {
 		p, err := planFor(c)
 		if err != nil {
 			return p, err
@@ -138,10 +151,11 @@ func then(c plan.Cluster, p plan.Plan, next func(plan.Cluster) (plan.Plan, error
 
 type rebalanceCmd struct {
 	Brokers brokers  `placeholder:"1,2,3" help:"The brokers that may hold the topics afterwards (default: all)."`
-	Balance plan.Aim `placeholder:"count,topics,bytes,traffic" help:"What to even out (default: count,topics, and bytes if sizes are known)."`
+	Balance plan.Aim `placeholder:"count,topics,bytes,traffic,egress,cpu,failover" help:"What to even out (default: count,topics, and bytes if sizes are known; with --topics, those topics' own replicas and leaders)."`
 	toleranceFlag
 	scopeFlags
 	racksFlag
+	redirectFlag
 	planner
 	copyBudget
 	leaderBudget
@@ -150,7 +164,7 @@ type rebalanceCmd struct {
 }
 
 func (cmd *rebalanceCmd) Run(ctx context.Context, con *console) error {
-	return cmd.printPlaced(ctx, con, cmd.Balance.Has(plan.ByTraffic), func(c plan.Cluster) (plan.Plan, error) {
+	return cmd.printPlaced(ctx, con, needsLoad(cmd.Balance), func(c plan.Cluster) (plan.Plan, error) {
 		return plan.Generate(c, plan.Options{
 			Brokers:     cmd.Brokers,
 			Topics:      cmd.scope(),
@@ -160,13 +174,17 @@ func (cmd *rebalanceCmd) Run(ctx context.Context, con *console) error {
 			Barred:      cmd.Barred,
 			MaxDiskFill: float64(cmd.MaxDiskFill),
 			IgnoreRacks: cmd.IgnoreRacks,
+			Redirect:    cmd.Redirect,
 		})
 	})
 }
 
 type drainCmd struct {
 	Remove brokers `required:"" placeholder:"4,5" help:"The brokers to empty."`
+	scopeFlags
+	partialFlag
 	racksFlag
+	redirectFlag
 	planner
 	ceilingFlag
 	barredFlag
@@ -176,6 +194,7 @@ func (cmd *drainCmd) Run(ctx context.Context, con *console) error {
 	return cmd.printPlaced(ctx, con, false, func(c plan.Cluster) (plan.Plan, error) {
 		return plan.Drain(c, plan.DrainOptions{
 			Brokers: cmd.Remove, Barred: cmd.Barred, MaxDiskFill: float64(cmd.MaxDiskFill), IgnoreRacks: cmd.IgnoreRacks,
+			Topics: cmd.scope(), Partial: cmd.Partial, Redirect: cmd.Redirect,
 		})
 	})
 }
@@ -183,13 +202,16 @@ func (cmd *drainCmd) Run(ctx context.Context, con *console) error {
 type replaceCmd struct {
 	Map successors `required:"" placeholder:"4:7,5:8" help:"Each broker to empty, and its successor."`
 	racksFlag
+	redirectFlag
 	planner
 	ceilingFlag
 }
 
 func (cmd *replaceCmd) Run(ctx context.Context, con *console) error {
 	return cmd.printPlaced(ctx, con, false, func(c plan.Cluster) (plan.Plan, error) {
-		return plan.Replace(c, plan.ReplaceOptions{Successors: cmd.Map, MaxDiskFill: float64(cmd.MaxDiskFill), IgnoreRacks: cmd.IgnoreRacks})
+		return plan.Replace(c, plan.ReplaceOptions{
+			Successors: cmd.Map, MaxDiskFill: float64(cmd.MaxDiskFill), IgnoreRacks: cmd.IgnoreRacks, Redirect: cmd.Redirect,
+		})
 	})
 }
 
@@ -197,6 +219,7 @@ type replicasCmd struct {
 	Factor count `required:"" placeholder:"3" help:"The replication factor to end with."`
 	scopeFlags
 	racksFlag
+	redirectFlag
 	planner
 	ceilingFlag
 	barredFlag
@@ -205,12 +228,13 @@ type replicasCmd struct {
 func (cmd *replicasCmd) Run(ctx context.Context, con *console) error {
 	opts := plan.ReplicaOptions{
 		Factor: int(cmd.Factor), Topics: cmd.scope(), Barred: cmd.Barred, MaxDiskFill: float64(cmd.MaxDiskFill), IgnoreRacks: cmd.IgnoreRacks,
+		Redirect: cmd.Redirect,
 	}
 	return cmd.printPlaced(ctx, con, false, func(c plan.Cluster) (plan.Plan, error) { return plan.SetReplicas(c, opts) })
 }
 
 type leadersCmd struct {
-	Balance plan.Aim `placeholder:"count,topics,traffic" help:"What to even out (default: count,topics; with --demote, nothing else)."`
+	Balance plan.Aim `placeholder:"count,topics,traffic,egress,cpu,failover" help:"What to even out (default: count,topics; with --demote, nothing else)."`
 	Demote  brokers  `placeholder:"4,5" help:"Take leadership off these brokers."`
 	toleranceFlag
 	scopeFlags
@@ -225,7 +249,7 @@ func (cmd *leadersCmd) Run(ctx context.Context, con *console) error {
 	case cmd.Demote != nil && cmd.MaxLeaderChanges.Known:
 		return wrongCall("--demote moves every leader off its brokers, and cannot go with --max-leader-changes")
 	}
-	return cmd.print(ctx, con, cmd.Balance.Has(plan.ByTraffic), func(_ *site, c plan.Cluster) (plan.Plan, error) {
+	return cmd.print(ctx, con, needsLoad(cmd.Balance), func(_ *site, c plan.Cluster) (plan.Plan, error) {
 		if cmd.Demote == nil {
 			return cmd.rebalance(c)
 		}
@@ -264,14 +288,14 @@ type disksCmd struct {
 	Empty   dirs    `xor:"which" placeholder:"4:/data2/kafka" help:"Empty these log dirs, and move nothing else."`
 	toleranceFlag
 	scopeFlags
-	source
+	sampledSource
 	copyBudget
 	ceilingFlag
 }
 
 func (cmd *disksCmd) Run(ctx context.Context, con *console) error {
 	budget, ceiling := cmd.budget(leaderBudget{}), float64(cmd.MaxDiskFill)
-	return cmd.print(ctx, con, func(_ *site, c plan.Cluster) (plan.Plan, error) {
+	return cmd.print(ctx, con, false, func(_ *site, c plan.Cluster) (plan.Plan, error) {
 		if cmd.Empty != nil {
 			return logdir.Empty(c, logdir.EmptyOptions{Dirs: cmd.Empty, Topics: cmd.scope(), Budget: budget, MaxDiskFill: ceiling})
 		}
@@ -297,8 +321,8 @@ func (cmd *importCmd) Run(ctx context.Context, con *console) error {
 		if err != nil {
 			return p, err
 		}
-		p.MaxDiskFill = cmp.Or(float64(cmd.MaxDiskFill), p.MaxDiskFill)
-		return p, overfilled(c, p)
+		p.MaxDiskFill = cmp.Or(float64(cmd.MaxDiskFill), p.MaxDiskFill, c.Rules.MaxDiskFill)
+		return p.For(c), overfilled(c, p)
 	})
 }
 

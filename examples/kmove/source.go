@@ -18,6 +18,7 @@ type source struct {
 	CommandConfig   string       `group:"Source" placeholder:"FILE" help:"Java client properties, for TLS and SASL."`
 	Snapshot        []string     `group:"Source" placeholder:"FILE" sep:"none" help:"Work offline on a snapshot or the output of Kafka's tools; - is standard input. Repeat it to merge files."`
 	Racks           format.Racks `group:"Source" placeholder:"1:a,2:b" help:"Racks, where the source lacks them. A broker that it does not know is added; give the id alone if it has no rack."`
+	Rules           string       `group:"Source" placeholder:"FILE" help:"Your rules, as JSON or YAML, in place of any that a snapshot has."`
 }
 
 func (s source) live() bool    { return s.BootstrapServer != "" || s.CommandConfig != "" }
@@ -31,6 +32,8 @@ type site struct {
 	options []kgo.Opt
 	files   plan.Cluster
 	racks   format.Racks
+	// rules are those of --rules, or else of the files.
+	rules plan.Rules
 	// memory stands in for the cluster of the files, once admin has been called.
 	memory *reassigntest.Cluster
 }
@@ -39,6 +42,11 @@ type site struct {
 func (s source) open(con *console) (*site, error) {
 	at := &site{con: con, racks: s.Racks}
 	var err error
+	if s.Rules != "" {
+		if at.rules, err = readRules(s.Rules); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case s.live() && s.offline():
 		return nil, wrongCall("--snapshot works offline, and cannot go with --bootstrap-server or --command-config")
@@ -53,6 +61,9 @@ func (s source) open(con *console) (*site, error) {
 		at.files, notes, err = format.MergeWithNotes(files...)
 		for _, note := range notes {
 			con.say("note: %s", note)
+		}
+		if s.Rules == "" {
+			at.rules = at.files.Rules
 		}
 		return at, err
 	case !s.live():
@@ -85,7 +96,7 @@ func (at *site) cluster(ctx context.Context) (c plan.Cluster, err error) {
 		}
 		at.con.sayGaps(c)
 	}
-	if len(at.racks) > 0 {
+	if c.Rules = at.rules; len(at.racks) > 0 {
 		c = at.racks.Apply(c)
 	}
 	return c, nil

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/plan/format"
+)
+
+// maxYAML is the size of the largest rules file that is read as YAML.
+const maxYAML = 16 * plan.MiB
+
+// readRules reads a rules file. One whose name does not end in .json is read as
+// YAML, which JSON is too.
+func readRules(path string) (plan.Rules, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return plan.Rules{}, err
+	}
+	defer func() { _ = f.Close() }()
+	if strings.EqualFold(filepath.Ext(path), ".json") {
+		return format.ReadRules(f)
+	}
+	text, err := yamlToJSON(f)
+	if err != nil {
+		return plan.Rules{}, fmt.Errorf("%s: %w: %w", path, plan.ErrInvalid, err)
+	}
+	rules, err := format.ReadRules(bytes.NewReader(text))
+	if fault, ok := errors.AsType[*format.Error](err); ok {
+		// Its line and column are those of the JSON, which nobody has seen.
+		err = &format.Error{File: path, Err: fault.Err}
+	}
+	return rules, err
+}
+
+func yamlToJSON(r io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(r, int64(maxYAML)+1))
+	if err != nil {
+		return nil, err
+	}
+	if plan.Bytes(len(text)) > maxYAML {
+		return nil, fmt.Errorf("the file is larger than %v", maxYAML)
+	}
+	var document, next yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("the file is empty; a rules file starts with kmove_rules: 1")
+	} else if err != nil {
+		return nil, err
+	}
+	for err = decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
+		if err != nil {
+			return nil, err
+		}
+		if next.Content[0].ShortTag() != "!!null" {
+			return nil, fmt.Errorf("line %d: a second document starts; put all rules in one", next.Line)
+		}
+	}
+	if err := keepAsTyped(&document); err != nil {
+		return nil, err
+	}
+	var value any
+	if err := document.Decode(&value); err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
+}
+
+// keepAsTyped stops YAML from reading a name as a date, and a broker id with a
+// leading zero as an octal number.
+func keepAsTyped(n *yaml.Node) error {
+	switch tag := n.ShortTag(); {
+	case tag == "!!timestamp":
+		n.Tag = "!!str"
+	case tag == "!!int" && len(n.Value) > 1 && n.Value[0] == '0':
+		return fmt.Errorf("line %d: write %s without the leading zero, or in quotes if it is a name", n.Line, n.Value)
+	}
+	for _, child := range n.Content {
+		if err := keepAsTyped(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type checkCmd struct{ sampledSource }
+
+type problemJSON struct {
+	Kind      plan.ProblemKind `json:"kind"`
+	Topic     string           `json:"topic,omitempty"`
+	Partition *int32           `json:"partition,omitempty"`
+	Broker    *int32           `json:"broker,omitempty"`
+	Detail    string           `json:"detail"`
+}
+
+func (cmd *checkCmd) Run(ctx context.Context, con *console) error {
+	_, c, err := cmd.look(ctx, con, false)
+	if err != nil {
+		return err
+	}
+	problems, err := plan.Problems(c)
+	if err != nil {
+		return err
+	}
+	ifKnown := func(o plan.Optional[int32]) *int32 {
+		if !o.Known {
+			return nil
+		}
+		return &o.Value
+	}
+	list, seen := make([]problemJSON, len(problems)), map[plan.ProblemKind]int{}
+	for i, p := range problems {
+		list[i] = problemJSON{p.Kind, p.Topic, ifKnown(p.Partition), ifKnown(p.Broker), p.Detail}
+	}
+	if err := con.print(map[string][]problemJSON{"problems": list}); err != nil {
+		return err
+	}
+	if len(problems) == 0 {
+		con.say("nothing is out of line")
+		return nil
+	}
+	const shownOfAKind = 5
+	for _, p := range problems {
+		if seen[p.Kind]++; seen[p.Kind] <= shownOfAKind {
+			con.say("%s: %v", p.Kind, p)
+		}
+	}
+	if seen[plan.ProblemRule] > 0 {
+		con.say("With the same rules, 'kmove plan repair' mends what breaks them, and 'kmove plan rebalance' balances as well.")
+	}
+	if seen[plan.ProblemOffline] > 0 {
+		con.say("'kmove plan heal' replaces offline replicas.")
+	}
+	return fmt.Errorf("problems found: %d", len(problems))
+}
