@@ -39,7 +39,7 @@ func ImportCruiseControl(opts CruiseControlOptions, files ...io.Reader) (plan.Ru
 	if err := im.addPools(opts); err != nil {
 		return plan.Rules{}, nil, err
 	}
-	if err := errors.Join(checkRules(im.rules), checkPatterns(im.rules)); err != nil {
+	if err := errors.Join(checkRules(im.rules), checkNames(im.rules)); err != nil {
 		return plan.Rules{}, nil, err
 	}
 	return im.rules, im.notes, nil

@@ -39,6 +39,8 @@ func (p *parser) kcat(d *document) {
 			continue
 		case t.Name == "":
 			p.fault(v.at, errNoTopic)
+		case !isWord(t.Name):
+			p.fault(v.at, invalid("%s is no topic name", excerpt(t.Name)))
 		case len(t.Partitions) == 0:
 			p.fault(v.at, &plan.TopicError{Topic: t.Name, Err: invalid(
 				"kcat lists none of its partitions (error: %s); run kcat again, or remove the topic from the file", excerpt(t.Error))})

@@ -35,7 +35,7 @@ func ReadRules(r io.Reader) (plan.Rules, error) {
 	var file rulesFile
 	if len(in.faults) == 0 && !in.report(decode(v, &file, readingRules)) {
 		rules := plan.Rules(file.rulesJSON)
-		in.fault(position{}, errors.Join(checkRules(rules), checkPatterns(rules)))
+		in.fault(position{}, errors.Join(checkRules(rules), checkNames(rules)))
 	}
 	if len(in.faults) > 0 {
 		return plan.Rules{}, errors.Join(in.faults...)
@@ -46,7 +46,7 @@ func ReadRules(r io.Reader) (plan.Rules, error) {
 // WriteRules writes a rules file with one rule on each line, if the rules are
 // valid. Equal rules give equal bytes, and [ReadRules] gives them back.
 func WriteRules(w io.Writer, rules plan.Rules) error {
-	if err := errors.Join(checkRules(rules), checkPatterns(rules)); err != nil {
+	if err := errors.Join(checkRules(rules), checkNames(rules)); err != nil {
 		return err
 	}
 	out := newLayout(w, true)
@@ -66,14 +66,25 @@ func checkRules(rules plan.Rules) error {
 	return rules.Validate()
 }
 
-// checkPatterns refuses a typed list of topics that could never match one.
-func checkPatterns(rules plan.Rules) error {
+// checkNames refuses a typed topic or rack that could never match one.
+func checkNames(rules plan.Rules) error {
+	var racks []string
+	for _, rule := range rules.Brokers {
+		racks = append(racks, rule.Racks...)
+	}
 	for i, rule := range rules.Topics {
+		racks = append(append(racks, rule.Brokers.Racks...), rule.Leaders.Racks...)
+		for _, site := range rule.Spread {
+			racks = append(racks, site.Racks...)
+		}
 		for _, pattern := range rule.Topics {
 			if !isWord(pattern) || strings.ContainsAny(pattern, ",;|") || strings.HasPrefix(pattern, "^") || strings.HasSuffix(pattern, "$") {
 				return invalid("rules[%d].topics: no topic can match %s; give each name or pattern on its own, and use only *, ? and [a-z]", i, excerpt(pattern))
 			}
 		}
+	}
+	if i := slices.IndexFunc(racks, func(rack string) bool { return rack != strings.TrimSpace(rack) }); i >= 0 {
+		return invalid("the rack %s has space around it, which Kafka's never have; remove the space", excerpt(racks[i]))
 	}
 	return nil
 }

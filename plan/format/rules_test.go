@@ -53,6 +53,7 @@ func TestTheWayRulesAreSavedChangesNothing(t *testing.T) {
 	for change, text := range map[string]string{
 		"BOM":             "\ufeff" + clean,
 		"UTF-16":          inUTF16("\ufeff"+clean, binary.LittleEndian),
+		"Markdown":        "```json\n" + clean + "```\n",
 		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
 		"comments":        "// why\n" + strings.ReplaceAll(clean, "\n", ` // "pin": {`+"\n"),
 		"no-break spaces": strings.ReplaceAll(clean, " ", "\u00a0"),
@@ -86,6 +87,7 @@ func TestMistakesInRulesAreNamed(t *testing.T) {
 		with(`"brokers":[{"ids":null,"weight":2}]`):    {`"ids" is empty`},
 		with(`"brokers":[{"ids":[1],"weight":"1,5"}]`): {"weight", `"1,5"`},
 		with(`"brokers":[null]`):                       {"brokers[0]", "null"},
+		rule(`"leaders":{"racks":["a "]}`):             {`"a "`, "space"},
 		rule(`"replication_factor":0`):                 {"replication_factor"},
 		rule(`"spread":[{"racks":["a"]}]`):             {`"replicas" is missing`},
 		rule(`"exclusive":true`):                       {"exclusive"},

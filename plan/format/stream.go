@@ -152,7 +152,14 @@ func closes(text []byte) bool {
 // readSingle reads a file that holds one JSON object and nothing else.
 func readSingle(r io.Reader, limit plan.Bytes) (*input, value) {
 	s := &stream{input: openInput(r, limit)}
-	switch c := s.peek(); {
+	// A document that was copied from a page may still have its Markdown marks.
+	skipMarks := func() int {
+		for s.peek() == '`' && bytes.HasPrefix(s.restOfLine(), []byte("```")) && !bytes.ContainsAny(s.restOfLine(), "{}") {
+			s.skipLine()
+		}
+		return s.peek()
+	}
+	switch c := skipMarks(); {
 	case c == eof:
 		s.fail(position{}, invalid("the file is empty"))
 	case c != '{' && !utf8.Valid(s.restOfLine()) || c == 0:
@@ -162,7 +169,7 @@ func readSingle(r io.Reader, limit plan.Bytes) (*input, value) {
 	}
 	s.begin()
 	v := s.value()
-	if s.peek() != eof {
+	if skipMarks() != eof {
 		s.fail(s.at, invalid("%s follows the end of the document; check the braces", excerpt(s.restOfLine())))
 	}
 	return s.input, v
