@@ -24,8 +24,8 @@ type Options struct {
 }
 
 func (o Options) validate() error {
-	if o.Balance&^(plan.ByCount|plan.ByTopics|plan.ByTraffic) != 0 {
-		return fmt.Errorf("%w: leaders can be balanced by count, topics and traffic, and not by %q", plan.ErrInvalid, o.Balance)
+	if all := plan.ByCount | plan.ByTopics | loadAims(); !all.Has(o.Balance) {
+		return fmt.Errorf("%w: leaders can be balanced by %v, and not by %q", plan.ErrInvalid, all, o.Balance)
 	}
 	if err := balance.CheckTolerance(o.Tolerance); err != nil {
 		return fmt.Errorf("%w: %w", plan.ErrInvalid, err)
@@ -58,8 +58,8 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 	aims := flow.Aims{Count: aim.Has(plan.ByCount), Topics: aim.Has(plan.ByTopics)}
 	r := flow.Leaders(&m.Model, m.costless, aims, budget)
 	var misses []plan.Shortfall
-	if aim.Has(plan.ByTraffic) {
-		if misses, err = m.balanceTraffic(&r, aims, cmp.Or(opts.Tolerance, plan.DefaultTolerance), budget); err != nil {
+	if aim&loadAims() != 0 {
+		if misses, err = m.balanceLoads(&r, aim, cmp.Or(opts.Tolerance, plan.DefaultTolerance), budget); err != nil {
 			return plan.Plan{}, err
 		}
 	}

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/internal/solver/balance"
@@ -9,26 +10,34 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// balanceTraffic changes r to even out the traffic that each broker leads, at
-// no cost to the aims that r meets, and explains what stays uneven.
-func (m *model) balanceTraffic(r *flow.Leadership, aims flow.Aims, tolerance float64, budget int64) ([]plan.Shortfall, error) {
+// loadAims returns the aims of the loads that leaders can be balanced by.
+func loadAims() plan.Aim { return plan.LoadAims() &^ plan.ByBytes }
+
+// balanceLoads changes r to even out the loads among the aims, at no cost to the
+// counts that r has evened out, and explains what stays uneven.
+func (m *model) balanceLoads(r *flow.Leadership, aim plan.Aim, tolerance float64, budget int64) ([]plan.Shortfall, error) {
 	// To the balancer, leadership is a partition's only replica.
-	pr := balance.Problem{Model: m.Model, Choices: m.Home, Tolerance: tolerance, KeepCounts: aims.Count, KeepTopics: aims.Topics}
+	pr := balance.Problem{Model: *flow.LeaderModel(&m.Model), Tolerance: tolerance, KeepCounts: aim.Has(plan.ByCount), KeepTopics: aim.Has(plan.ByTopics)}
 	ones := make([]int32, len(m.first)+1)
-	pr.Fixed = make([]bool, len(m.first))
-	for p, b := range m.first {
-		if part := m.partition(int32(p)); !part.Traffic.Known {
-			return nil, &plan.PartitionError{Partition: part.ID(), Err: fmt.Errorf(
-				"%w: its traffic is unknown; sample it or fill it in, or do not balance traffic", plan.ErrMissingData)}
+	pr.Fixed, pr.Choices = make([]bool, len(m.first)), solver.NewLayout(len(m.first), len(m.Home.At))
+	for p, first := range m.first {
+		ones[p+1], pr.Fixed[p] = int32(p+1), m.Fixed[p] || m.Brokers[first].Role == solver.Frozen
+		for _, b := range m.Home.Of(int32(p)) {
+			if b == r.Picked[p] || m.MayLead(int32(p), b) && m.Brokers[b].Role.Balanced() {
+				pr.Choices.At = append(pr.Choices.At, b)
+			}
 		}
-		ones[p+1], pr.Fixed[p] = int32(p+1), m.Fixed[p] || m.Brokers[b].Role == solver.Frozen
+		pr.Choices.End()
 	}
 	pr.Home, pr.Start = solver.Layout{Start: ones, At: m.first}, solver.Layout{Start: ones, At: r.Picked}
-	weights := make([]float64, len(m.Brokers))
-	for _, b := range m.cluster.Brokers {
-		weights[m.index.Find(b.ID)] = b.Weight.Or(1)
+	resources := aim.Resources()
+	for _, resource := range resources {
+		measure, err := m.measure(resource)
+		if err != nil {
+			return nil, err
+		}
+		pr.Measures = append(pr.Measures, measure)
 	}
-	pr.Measures = []balance.Measure{{Load: m.Traffic, Capacity: weights}}
 
 	result := pr.Solve()
 	if limit := (solver.Spending{Bytes: solver.NoLimit, Moves: budget, Leaders: budget}); !pr.Fits(result, limit) {
@@ -39,12 +48,42 @@ func (m *model) balanceTraffic(r *flow.Leadership, aims flow.Aims, tolerance flo
 	}
 	var out []plan.Shortfall
 	for _, miss := range result.Misses {
-		out = append(out, m.trafficShortfall(miss))
+		out = append(out, m.loadShortfall(miss, resources[miss.Measure]))
 	}
 	return out, nil
 }
 
-func (m *model) trafficShortfall(miss balance.Miss) plan.Shortfall {
+// measure returns a resource in the solver's terms: each broker has the load of
+// following as its base, and leadership brings the rest. Every replica is written
+// to alike, so of traffic only what producers send to the leader is counted.
+func (m *model) measure(r plan.Resource) (balance.Measure, error) {
+	n := len(m.Brokers)
+	measure := balance.Measure{Load: make([]float64, len(m.first)), Base: make([]float64, n), Portion: make([]float64, n), Capacity: make([]float64, n)}
+	for p := range measure.Load {
+		part := m.partition(int32(p))
+		replicas := part.To().Replicas
+		leader, follower := r.Leader(part, len(replicas)), r.Follower(part, len(replicas))
+		if !leader.Known || !follower.Known && len(replicas) > 1 {
+			return measure, &plan.PartitionError{Partition: part.ID(), Err: fmt.Errorf(
+				"%w: its %s is unknown; sample it or fill it in, or do not balance %[2]s", plan.ErrMissingData, r.Name)}
+		}
+		if measure.Load[p] = leader.Value; r.Aim == plan.ByTraffic {
+			continue
+		}
+		measure.Load[p] -= follower.Value
+		for _, id := range replicas {
+			measure.Base[m.index.Find(id)] += follower.Value
+		}
+	}
+	live := slices.DeleteFunc(slices.Clone(m.cluster.WithRulesApplied().Brokers), func(b plan.Broker) bool { return b.Offline })
+	for i, portion := range r.Portions(live) {
+		b := m.index.Find(live[i].ID)
+		measure.Portion[b], measure.Capacity[b] = portion, r.Capacity(live[i]).Value
+	}
+	return measure, nil
+}
+
+func (m *model) loadShortfall(miss balance.Miss, r plan.Resource) plan.Shortfall {
 	id, culprit := m.index.IDs[miss.Broker], m.index.IDs[miss.Culprit]
 	s, why := plan.Shortfall{Cause: plan.CauseTooLarge, Broker: plan.Known(id)}, "no choice among the replicas in sync was found to do better; widen the tolerance, or move replicas"
 	switch miss.Cause {
@@ -56,9 +95,19 @@ func (m *model) trafficShortfall(miss balance.Miss) plan.Shortfall {
 		s.Cause, why = plan.CauseScope, fmt.Sprintf("too much of what would even out broker %d is out of scope, in mid-move, on a cordoned broker or has no other replica in sync", culprit)
 	case balance.Closed:
 		s.Cause, why = plan.CauseOutOfSync, fmt.Sprintf("broker %d has too few replicas in sync; move replicas there first", culprit)
+	case balance.Rule:
+		s.Cause, why = plan.CauseRule, fmt.Sprintf("the rules do not let broker %d lead its share; widen the leader sets that concern it", culprit)
+	case balance.TooSmall:
+		return plan.Shortfall{Cause: plan.CauseCapacity, Detail: fmt.Sprintf(
+			"the cluster is too small for its %s: broker %d and those that share its load must carry %s and can carry %s; add brokers, or larger ones",
+			r.Name, id, r.Unit.Format(miss.Load), r.Unit.Format(miss.Capacity))}
 	case balance.Budget:
 		s.Cause, why = plan.CauseBudget, "the budget leaves the rest for a later plan"
 	}
-	s.Detail = miss.Describe(fmt.Sprint("broker ", id), "leader traffic") + ": " + why
+	name := r.Name
+	if r.Aim == plan.ByTraffic {
+		name = "leader traffic"
+	}
+	s.Detail = miss.Describe(fmt.Sprint("broker ", id), name) + ": " + why
 	return s
 }

@@ -109,7 +109,7 @@ func (d *disks) balanced(ids []int32) ([]*host, error) {
 	return hosts, first(errs)
 }
 
-// model is the solver's view: each broker a rack, each volume a broker, and
+// model is the solver's view: each broker a pool, each volume a broker, and
 // each replica a partition.
 type model struct {
 	balance.Problem
@@ -125,13 +125,13 @@ func (d *disks) model(hosts []*host, selected map[string]bool) *model {
 	for i, h := range hosts {
 		included[h] = true
 		for _, v := range h.volumes {
-			b := solver.Broker{Rack: int32(i), Room: int64(v.room(d.ceiling))}
+			b := solver.Broker{Pool: int32(i), Room: int64(v.room(d.ceiling))}
 			if v.inlet() == nil {
 				b.Role = solver.Closed
 			}
 			v.number = int32(len(m.volumes))
 			m.volumes, m.Brokers = append(m.volumes, v), append(m.Brokers, b)
-			fill.Capacity, fill.Base = append(fill.Capacity, v.capacity()), append(fill.Base, float64(v.other))
+			fill.Portion, fill.Base = append(fill.Portion, v.capacity()), append(fill.Base, float64(v.other))
 		}
 		for _, in := range h.dirs {
 			replicas += in.replicas
@@ -148,7 +148,7 @@ func (d *disks) model(hosts []*host, selected map[string]bool) *model {
 		}
 	})
 	fill.Load = balance.Sizes(&m.Model)
-	m.Racks, m.Start, m.Measures, m.Pools, m.LeastBytes = len(hosts), m.Home, []balance.Measure{fill}, true, true
+	m.Racks, m.Start, m.Measures, m.LeastBytes = 1, m.Home, []balance.Measure{fill}, true
 	return m
 }
 
@@ -167,5 +167,5 @@ func (m *model) shortfall(miss balance.Miss) plan.Shortfall {
 	case balance.Budget:
 		cause, why = plan.CauseBudget, "the budget ran out"
 	}
-	return shortfall(cause, m.hosts[m.Brokers[miss.Broker].Rack].ID, "%s: %s", miss.Describe(m.volumes[miss.Broker].dirs[0].path, "bytes"), why)
+	return shortfall(cause, m.hosts[m.Brokers[miss.Broker].Pool].ID, "%s: %s", miss.Describe(m.volumes[miss.Broker].dirs[0].path, "bytes"), why)
 }

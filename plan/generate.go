@@ -44,7 +44,7 @@ func (m *model) generate(opts Options) (Plan, error) {
 func (m *model) settle(p *Plan, l solver.Layout, opts Options, leaderAims flow.Aims) {
 	aim := cmp.Or(opts.Balance, m.defaultAims())
 	pickLeaders := func(p *Plan) {
-		if aim&(ByEgress|ByCPU) == 0 { // or else they were chosen for those loads
+		if !m.leadersChosen(aim) {
 			m.pickLeaders(p, l, m.Fixed, opts.Budget.LeaderChanges, leaderAims)
 		}
 	}
@@ -88,8 +88,8 @@ func (m *model) scoped() *model {
 }
 
 func (o Options) validate() error {
-	if o.Balance&^ByFailover >= ByTraffic<<1 {
-		return fmt.Errorf("%w: %d is no set of aims; join ByCount, ByTopics, ByBytes and ByTraffic with |", ErrInvalid, o.Balance)
+	if all := ByCount | ByTopics | LoadAims() | ByFailover; !all.Has(o.Balance) {
+		return fmt.Errorf("%w: %d is no set of aims; join any of %v with |", ErrInvalid, o.Balance, all)
 	}
 	if err := balance.CheckTolerance(o.Tolerance); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)

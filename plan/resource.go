@@ -107,6 +107,25 @@ func (r Resource) Portions(brokers []Broker) []float64 {
 	return portions
 }
 
+func (r Resource) errUnknown() error {
+	if r.Unit == UnitBytes {
+		return errUnsized("do not balance " + r.Name)
+	}
+	return fmt.Errorf("%w: its %s is unknown; sample it or fill it in, or do not balance %[2]s", ErrMissingData, r.Name)
+}
+
+// tooSmall says that some brokers carry more than they can. They are the given
+// pool, or the whole cluster if that is nil.
+func (r Resource) tooSmall(load, capacity float64, pool []int32) Shortfall {
+	who := "its brokers"
+	if pool != nil {
+		who = fmt.Sprint("the pool of brokers ", pool)
+	}
+	return Shortfall{Cause: CauseCapacity, Detail: fmt.Sprintf(
+		"the cluster is too small for its %s: %s must carry %s and can carry %s; add brokers, or larger ones",
+		r.Name, who, r.Unit.Format(load), r.Unit.Format(capacity))}
+}
+
 // sent is what a leader sends: all that consumers read, and all that producers
 // write once for each follower.
 func sent(p *Partition, replicas int) Optional[float64] {

@@ -19,11 +19,11 @@ func (m *model) balance(p *Plan, opts Options) (solver.Layout, func(int32) Reaso
 			aim |= ByBytes
 		}
 	}
-	if aim&(ByBytes|ByTraffic) == 0 {
+	if aim&LoadAims() == 0 {
 		layout := m.balanceCounts(p, aim, opts.Budget)
 		return layout, m.reasons(layout, aim), nil
 	}
-	w, err := m.newWeighing(aim, cmp.Or(opts.Tolerance, DefaultTolerance))
+	w, err := m.newWeighing(aim, opts)
 	if err != nil {
 		return solver.Layout{}, nil, err
 	}
@@ -50,71 +50,86 @@ func (m *model) balance(p *Plan, opts Options) (solver.Layout, func(int32) Reaso
 	return r.Layout, w.reasons(r.Layout), nil
 }
 
-// weighing is the problem of balancing bytes, traffic or both.
+// CauseCapacity says that the brokers together cannot carry a load.
+const CauseCapacity Cause = "capacity"
+
+// weighing is the problem of balancing some of the [Resources].
 type weighing struct {
 	balance.Problem
-	m     *model
-	aim   Aim
-	names []Reason // by measure
+	m         *model
+	aim       Aim
+	resources []Resource // by measure
 }
 
-func (m *model) newWeighing(aim Aim, tolerance float64) (*weighing, error) {
-	w := &weighing{m: m, aim: aim, Problem: balance.Problem{
-		Model: m.Model, Tolerance: tolerance,
+func (m *model) newWeighing(aim Aim, opts Options) (*weighing, error) {
+	w := &weighing{m: m, aim: aim, resources: aim.Resources(), Problem: balance.Problem{
+		Model: m.Model, Tolerance: cmp.Or(opts.Tolerance, DefaultTolerance),
 		LeastBytes: aim.Has(ByBytes), KeepCounts: aim.Has(ByCount), KeepTopics: aim.Has(ByTopics),
 	}}
 	var f faults
-	for i := range m.cluster.Partitions {
-		switch p := &m.cluster.Partitions[i]; {
-		case aim.Has(ByBytes) && !p.Size.Known:
-			f.partition(p.ID(), errUnsized("do not balance bytes"))
-		case aim.Has(ByTraffic) && !p.Traffic.Known:
-			f.partition(p.ID(), fmt.Errorf("%w: its traffic is unknown; sample it or fill it in, or do not balance traffic", ErrMissingData))
+	for _, r := range w.resources {
+		measure, unknown := m.measure(r)
+		w.Measures = append(w.Measures, measure)
+		// Only a load that was asked for by name must be known throughout.
+		for i := 0; opts.Balance != 0 && i < len(unknown); i++ {
+			f.partition(m.partition(unknown[i]).ID(), r.errUnknown())
 		}
 	}
-	weights := m.weights()
-	if aim.Has(ByBytes) {
-		bytes := balance.Measure{Load: balance.Sizes(&m.Model), Capacity: weights}
-		if weights == nil {
-			bytes.Capacity = m.capacities()
+	if w.ChoosesLeaders() {
+		w.OutOfSync = make([]bool, 0, len(m.Home.At))
+		for p := range int32(m.Home.Len()) {
+			for _, b := range m.Home.Of(p) {
+				w.OutOfSync = append(w.OutOfSync, !m.healthy(m.partition(p), b))
+			}
 		}
-		w.Measures, w.names = append(w.Measures, bytes), append(w.names, ReasonBytes)
-	}
-	if aim.Has(ByTraffic) {
-		w.Measures, w.names = append(w.Measures, balance.Measure{Load: m.Traffic, Capacity: weights}), append(w.names, ReasonTraffic)
 	}
 	return w, f.err()
 }
 
-// weights returns each broker's weight, or nil if none has one.
-func (m *model) weights() []float64 {
-	if !slices.ContainsFunc(m.brokers, func(b Broker) bool { return b.Weight.Known }) {
-		return nil
-	}
-	weights := make([]float64, len(m.brokers))
-	for i, b := range m.brokers {
-		weights[i] = b.Weight.Or(1)
-	}
-	return weights
-}
-
-// capacities returns each broker's disk capacity, or nil if none is known. One
-// that is unknown, as on a broker yet to be bought, is the mean of the others.
-func (m *model) capacities() []float64 {
-	capacities := make([]float64, len(m.brokers))
-	var sum, known float64
-	for i, b := range m.brokers {
-		if total := b.Capacity().Value; total > 0 && m.Brokers[i].Role.Balanced() {
-			capacities[i], sum, known = float64(total), sum+float64(total), known+1
+// measure returns a resource in the solver's terms, and the partitions whose
+// load is unknown.
+func (m *model) measure(r Resource) (measure balance.Measure, unknown []int32) {
+	n := m.Home.Len()
+	measure.Load = make([]float64, n)
+	for p := range int32(n) {
+		follower, leader := r.Follower(m.partition(p), m.factor(p)), r.Leader(m.partition(p), m.factor(p))
+		if !leader.Known || !follower.Known && m.factor(p) > 1 {
+			unknown = append(unknown, p)
+		}
+		if measure.Load[p] = follower.Value; leader.Value != follower.Value {
+			if measure.Lead == nil {
+				measure.Lead = make([]float64, n)
+			}
+			measure.Lead[p] = leader.Value - follower.Value
 		}
 	}
-	if known == 0 {
-		return nil
+	var sharing []Broker
+	for b, x := range m.Brokers {
+		if x.Role.Balanced() {
+			sharing = append(sharing, m.brokers[b])
+		}
 	}
-	for i := range capacities {
-		capacities[i] = cmp.Or(capacities[i], sum/known)
+	portions := r.Portions(sharing)
+	measure.Portion, measure.Capacity = make([]float64, len(m.Brokers)), make([]float64, len(m.Brokers))
+	for b, x := range m.Brokers {
+		if x.Role.Balanced() {
+			measure.Portion[b], measure.Capacity[b], portions = portions[0], r.Capacity(m.brokers[b]).Value, portions[1:]
+		}
 	}
-	return capacities
+	return measure, unknown
+}
+
+// leadersChosen reports whether the aims include a load that depends on who
+// leads. The layout that balance returns then has the right leaders first.
+func (m *model) leadersChosen(aim Aim) bool {
+	for _, r := range aim.Resources() {
+		for p := range int32(m.Home.Len()) {
+			if r.Leader(m.partition(p), m.factor(p)).Value != r.Follower(m.partition(p), m.factor(p)).Value {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // refit goes on from a result that full disks held back. Evening out the load
@@ -123,9 +138,10 @@ func (w *weighing) refit(p *Plan, r balance.Result) balance.Result {
 	m, pr := *w.m, w.Problem
 	for {
 		m.Home, *p = r.Layout, Plan{}
-		pr.Home, pr.Start = m.Home, m.balanceCounts(p, w.aim, Budget{})
+		pr = pr.From(m.Home)
+		pr.Start = m.balanceCounts(p, w.aim, Budget{})
 		if p.Bound = (Cost{}); slices.Equal(pr.Start.At, pr.Home.At) {
-			r.Layout = w.Arrange(r.Layout)
+			r.Layout = w.Arranged(r.Layout)
 			return r
 		}
 		r = pr.Solve()
@@ -164,18 +180,18 @@ func (w *weighing) reasons(l solver.Layout) func(p int32) Reason {
 		if why := counted(p); why != ReasonTopics || spread[m.Topic[p]] {
 			return why
 		}
-		return w.names[0]
+		return Reason(w.resources[0].Name)
 	}
 }
 
 func (w *weighing) shortfall(miss balance.Miss) Shortfall {
-	m := w.m
+	m, r := w.m, w.resources[miss.Measure]
 	id, culprit := m.brokers[miss.Broker].ID, m.brokers[miss.Culprit].ID
 	s, why := Shortfall{Cause: CauseTooLarge, Broker: Known(id)}, "the partitions are too few or too large to do better; widen the tolerance"
 	switch miss.Cause {
 	case balance.Coarse:
 		if kept := w.aim & (ByCount | ByTopics); kept != 0 {
-			why = fmt.Sprintf("the partitions are too few or too large to do better without harm to %v; widen the tolerance, or balance %s alone", kept, w.names[miss.Measure])
+			why = fmt.Sprintf("the partitions are too few or too large to do better without harm to %v; widen the tolerance, or balance %s alone", kept, r.Name)
 		}
 	case balance.Huge:
 		part := m.partition(miss.Partition).ID()
@@ -192,9 +208,30 @@ func (w *weighing) shortfall(miss balance.Miss) Shortfall {
 	case balance.Rack:
 		s.Cause, s.Rack = CauseRack, m.racks[m.Brokers[miss.Culprit].Rack]
 		why = fmt.Sprintf("spreading partitions over racks does not let rack %q hold its brokers' shares; give the racks equal capacity", s.Rack)
+	case balance.Rule:
+		s.Cause, why = CauseRule, fmt.Sprintf("the rules do not let broker %d carry its share; widen the pools, sites or leader sets that concern it, or change its weight", culprit)
+	case balance.TooSmall:
+		return r.tooSmall(miss.Load, miss.Capacity, m.poolIDs(miss.Broker))
 	case balance.Budget:
 		s.Cause, why = CauseBudget, "the budget leaves the rest for a later plan"
 	}
-	s.Detail = miss.Describe(fmt.Sprint("broker ", id), string(w.names[miss.Measure])) + ": " + why
+	s.Detail = miss.Describe(fmt.Sprint("broker ", id), r.Name) + ": " + why
 	return s
+}
+
+// poolIDs lists the balanced brokers of broker b's pool, or none if there is
+// only one pool.
+func (m *model) poolIDs(b int32) (ids []int32) {
+	several := false
+	for i, x := range m.Brokers {
+		if x.Role.Balanced() && x.Pool == m.Brokers[b].Pool {
+			ids = append(ids, m.brokers[i].ID)
+		} else if x.Role.Balanced() {
+			several = true
+		}
+	}
+	if !several {
+		return nil
+	}
+	return ids
 }

@@ -29,6 +29,7 @@ type solved struct {
 		Balance   []string
 		Tolerance float64
 		Factor    int `json:"replication_factor"`
+		Rules     json.RawMessage
 	}
 	Best map[string]float64
 	aims plan.Aim

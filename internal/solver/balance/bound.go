@@ -4,45 +4,63 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/kmove/kmove/internal/solver"
 )
 
-// flows holds, by broker, prices that any acceptable layout must at least pay
-// for the replicas that arrive there and for those that leave.
-type flows struct{ in, out []float64 }
+// boundPools gives each pool the bound that counting proves, and returns their
+// sum. It is exact in the simple cases, where prices are slowest to settle.
+func (s *search) boundPools() (sum float64) {
+	for g, bound := range s.boundGroups(true) {
+		if len(s.members[g]) > 0 {
+			s.poolOf[s.members[g][0]].bound += bound
+			sum += bound
+		}
+	}
+	return max(sum, s.repairs())
+}
 
-// bounds returns a lower bound on the price of each group's guests, with or
-// without the demand that every broker be within its bands. It reads the
-// problem and never the state of the search.
+// bound returns the least that any acceptable layout pays, with or without the
+// demand that every broker be within its bands. It reads the problem and the
+// prices, and never depends on the layout that was found.
+func (s *search) bound(banded bool) int64 {
+	var sum float64
+	if banded {
+		for _, pl := range s.pools {
+			sum += pl.bound
+		}
+	} else {
+		for _, bound := range s.boundGroups(false) {
+			sum += bound
+		}
+	}
+	sum = max(sum, s.repairs())
+	return int64(math.Ceil(sum - sum*roundingError - 1e-6))
+}
+
+// boundGroups returns a lower bound on the copies into each group.
 //
 // Every copy arrives at one broker and leaves one, so the sum of the brokers'
 // least arrivals is a bound, and so is that of their least departures. Arrivals
-// at the brokers that want none are also bounded together, as waste.
-func (s *search) bounds(banded bool) []float64 {
-	f, waste := s.forced()
-	if banded {
-		for d := range s.Measures {
-			s.banded(f, d)
+// at the brokers that need none are also bounded together, as waste.
+func (s *search) boundGroups(banded bool) []float64 {
+	f := newForcing(s)
+	for d, m := range s.Measures {
+		if banded && m.Lead == nil {
+			f.byBand(d)
 		}
 	}
-	in, out := make([]float64, len(s.groups)), make([]float64, len(s.groups))
-	for b := range s.bins {
-		g := s.bins[b].group
+	in, out, waste := make([]float64, len(s.members)), make([]float64, len(s.members)), f.wasted()
+	for b, g := range s.groupOf {
 		in[g] += f.in[b]
 		out[g] += f.out[b]
-		if s.bins[b].wanting {
+		if f.short[b] {
 			waste[g] += f.in[b]
 		}
 	}
-	// Where each rack is a group, what it gains on balance is the same in every
-	// acceptable layout.
-	for p := range int32(len(s.items)) {
-		for i, b := range s.Start.Of(p) {
-			if to, from := s.bins[b].group, s.bins[s.Home.Of(p)[i]].group; to != from {
-				out[to] += s.unit(p)
-				out[from] -= s.unit(p)
-			}
+	// What a group gains on balance is the same in every acceptable layout.
+	for i, b := range s.Start.At {
+		if to, from := s.groupOf[b], s.groupOf[s.Home.At[i]]; to != from {
+			out[to] += s.unit(s.owner[i])
+			out[from] -= s.unit(s.owner[i])
 		}
 	}
 	for g := range in {
@@ -51,29 +69,11 @@ func (s *search) bounds(banded bool) []float64 {
 	return in
 }
 
-// total joins the groups' bounds, less a margin for rounding.
-func (s *search) total(bounds []float64) int64 {
-	var sum float64
-	for _, bound := range bounds {
-		sum += bound
-	}
-	sum = max(sum, s.repairs())
-	return int64(math.Ceil(sum - sum*1e-11 - 1e-6))
-}
-
-// unit returns what a bound charges for one copy of p.
-func (s *search) unit(p int32) float64 {
-	if s.LeastBytes {
-		return float64(s.Size[p])
-	}
-	return 1
-}
-
-// repairs returns the price of taking replicas off the brokers that are
-// leaving, and of spreading each partition over racks as well as Start does.
+// repairs returns the price of taking replicas off the brokers where they may not
+// stay, and of spreading each partition over racks as well as Start does.
 func (s *search) repairs() (sum float64) {
 	had, has := make([]int, s.Racks), make([]int, s.Racks)
-	for p := range int32(len(s.items)) {
+	for p := range int32(s.Home.Len()) {
 		home, start := s.Home.Of(p), s.Start.Of(p)
 		if slices.Equal(home, start) {
 			continue
@@ -88,13 +88,16 @@ func (s *search) repairs() (sum float64) {
 		}
 		for _, b := range home {
 			rack := s.Brokers[b].Rack
-			if s.Brokers[b].Role == solver.Leaving {
+			if !s.mayStay(p, b) && !slices.Contains(start, b) {
 				leaving++
 			} else if had[rack]++; had[rack] == 1 {
 				lacking--
 			} else if had[rack] > fullest {
 				crowded++
 			}
+		}
+		if s.Choices.Start != nil {
+			lacking = 0
 		}
 		sum += s.unit(p) * float64(max(leaving+crowded, lacking))
 		for i := range home {
@@ -104,59 +107,77 @@ func (s *search) repairs() (sum float64) {
 	return sum
 }
 
-// banded raises the flows to what takes every broker into its band in measure d.
-func (s *search) banded(f flows, d int) {
-	load := s.Measures[d].Load
-	excess, lack := make([]float64, len(s.bins)), make([]float64, len(s.bins))
-	for b := range s.bins {
-		lo, hi := s.bins[b].band(d, s.Tolerance)
-		if !s.bins[b].Role.Balanced() {
-			lo, hi = math.Inf(-1), math.Inf(1)
-		}
-		excess[b], lack[b] = s.bins[b].home[d]-hi, lo-s.bins[b].home[d]
+// byBand raises what must arrive and leave to what takes every broker into its
+// band in measure d.
+func (f *forcing) byBand(d int) {
+	load := f.Measures[d].Load
+	excess, lack := make([]float64, len(f.Brokers)), make([]float64, len(f.Brokers))
+	for b := range f.Brokers {
+		i := b*f.dims + d
+		excess[b], lack[b] = f.atHome[i]-f.bands[i].hi, f.bands[i].lo-f.atHome[i]
 	}
-	if d == 0 && s.LeastBytes {
+	if d == 0 && f.LeastBytes {
 		// The load is the price, so each byte that is forced out of a broker
 		// adds to what it lacks, and the reverse.
-		for b := range s.bins {
+		for b := range f.Brokers {
 			f.in[b], f.out[b] = max(f.in[b], f.out[b]+lack[b]), max(f.out[b], f.in[b]+excess[b])
 		}
 		return
 	}
 	// Otherwise the cheapest way is to shift the replicas with most load for
 	// their price, and a fraction of the last.
-	order := slices.DeleteFunc(slices.Clone(s.order), func(p int32) bool { return load[p] == 0 })
-	slices.SortFunc(order, func(p, q int32) int { return cmp.Compare(s.unit(p)/load[p], s.unit(q)/load[q]) })
-	in, out := make([]float64, len(s.bins)), make([]float64, len(s.bins))
+	order := f.movable(func(p int32) float64 { return f.unit(p) / max(load[p], 0) })
+	in, out := make([]float64, len(f.Brokers)), make([]float64, len(f.Brokers))
 	shift := func(p, b int32, need, paid []float64) {
-		if need[b] > 0 {
-			paid[b] += s.unit(p) * min(1, need[b]/load[p])
+		if need[b] > 0 && load[p] > 0 {
+			paid[b] += f.unit(p) * min(1, need[b]/load[p])
 			need[b] -= load[p]
 		}
 	}
-	lacking := slices.Clone(s.all)
+	lacking := slices.Clone(f.balanced)
 	for _, p := range order {
-		home := s.Home.Of(p)
+		home := f.Home.Of(p)
 		for _, b := range home {
 			shift(p, b, excess, out)
 		}
 		takers := lacking
-		if s.Choices.Start != nil {
-			takers = s.Choices.Of(p)
+		if f.Choices.Start != nil {
+			takers = f.Choices.Of(p)
 		}
 		for _, b := range takers {
 			if !slices.Contains(home, b) {
 				shift(p, b, lack, in)
 			}
 		}
-		if s.Choices.Start == nil {
+		if f.Choices.Start == nil {
 			lacking = slices.DeleteFunc(lacking, func(b int32) bool { return lack[b] <= 0 })
 		}
 	}
-	for b := range s.bins {
-		if !s.LeastBytes {
+	for b := range f.Brokers {
+		if !f.LeastBytes {
 			in[b], out[b] = math.Ceil(in[b]-1e-6), math.Ceil(out[b]-1e-6)
 		}
 		f.in[b], f.out[b] = max(f.in[b], in[b]), max(f.out[b], out[b])
 	}
+}
+
+// movable lists the partitions that are not fixed, by a rising key that is not
+// negative.
+func (s *search) movable(key func(p int32) float64) []int32 {
+	// Floats from zero up sort as their bits do, and plain integers sort fastest.
+	rough := make([]uint64, 0, len(s.Fixed))
+	for p, fixed := range s.Fixed {
+		if !fixed {
+			rough = append(rough, uint64(math.Float32bits(float32(key(int32(p)))))<<32|uint64(p))
+		}
+	}
+	slices.Sort(rough)
+	order := make([]int32, len(rough))
+	for i, first := 0, 0; i < len(rough); i++ {
+		if order[i] = int32(uint32(rough[i])); i+1 == len(rough) || rough[i+1]>>32 != rough[i]>>32 {
+			slices.SortFunc(order[first:i+1], func(p, q int32) int { return cmp.Compare(key(p), key(q)) })
+			first = i + 1
+		}
+	}
+	return order
 }

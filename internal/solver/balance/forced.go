@@ -1,7 +1,6 @@
 package balance
 
 import (
-	"math"
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
@@ -11,40 +10,59 @@ import (
 // brokers force, taking the cheapest replicas that would do.
 type forcing struct {
 	*search
-	flows
-	// arrivals and departures count them by broker.
+	// in and out are, by broker, the least that any acceptable layout pays for the
+	// replicas that arrive there and that leave. arrivals and departures count them.
+	in, out              []float64
 	arrivals, departures []int32
 	// gone marks the replicas that are counted as leaving, like Home.At.
-	gone  []bool
-	waste []waste // by group
+	gone []bool
+	// atHome holds the brokers' loads in Home, and short marks the brokers that
+	// have too little of the first measure there.
+	atHome []float64
+	short  []bool
+	// cheapest lists the partitions that may move, by rising price.
+	cheapest []int32
+	waste    []waste // by group
 }
 
-// forced also returns, by group, the least price of the replicas that arrive at
-// brokers which are not wanting.
-func (s *search) forced() (flows, []float64) {
-	n := len(s.bins)
+func newForcing(s *search) *forcing {
+	n := len(s.Brokers)
 	f := &forcing{
-		search: s, flows: flows{make([]float64, n), make([]float64, n)}, arrivals: make([]int32, n), departures: make([]int32, n),
-		gone: make([]bool, len(s.Home.At)), waste: make([]waste, len(s.groups)),
+		search: s, in: make([]float64, n), out: make([]float64, n), arrivals: make([]int32, n), departures: make([]int32, n),
+		gone: make([]bool, len(s.Home.At)), atHome: s.totals(s.Home), short: make([]bool, n), waste: make([]waste, len(s.members)),
 	}
-	surplus := make([]int32, n)
-	for b, x := range s.Brokers {
-		if x.Role == solver.Leaving {
-			surplus[b] = int32(len(s.items))
+	for b := range f.short {
+		f.short[b] = f.atHome[b*s.dims] < s.bands[b*s.dims].lo
+	}
+	for i, b := range s.Home.At {
+		if p := s.owner[i]; s.Start.At[i] != b && !s.mayStay(p, b) && !slices.Contains(s.Start.Of(p), b) {
+			f.gone[i] = true
+			f.departures[b]++
+			f.out[b] += s.unit(p)
 		}
 	}
-	f.depart(f.cheapest, surplus)
-	if s.KeepTopics {
+	if s.KeepCounts || s.KeepTopics {
+		f.cheapest = s.movable(s.unit)
+	}
+	// The reasoning about topics takes the brokers of a group to have equal shares.
+	topics := s.KeepTopics && !slices.ContainsFunc(s.Brokers, func(b solver.Broker) bool { return b.Heft() != s.Brokers[0].Heft() })
+	if topics {
 		f.byTopics()
 	}
 	if s.KeepCounts {
 		f.byCounts()
 	}
-	prices := make([]float64, len(s.groups))
+	return f
+}
+
+// wasted returns, by group, the least price of the replicas that arrive at
+// brokers which are not short.
+func (f *forcing) wasted() []float64 {
+	prices := make([]float64, len(f.waste))
 	for g := range prices {
 		prices[g] = f.waste[g].price()
 	}
-	return f.flows, prices
+	return prices
 }
 
 // depart takes surplus replicas off each broker, the first of items that it has.
@@ -79,18 +97,6 @@ func (f *forcing) arrive(items []int32, b, n int32) {
 	}
 }
 
-// span is the range of a count over all the layouts with the least sum of
-// squares, judged from the counts of one of them.
-type span struct{ lo, hi int32 }
-
-func spanOf(counts, brokers []int32) span {
-	r := span{lo: math.MaxInt32}
-	for _, b := range brokers {
-		r = span{min(r.lo, counts[b]), max(r.hi, counts[b])}
-	}
-	return r
-}
-
 // limits returns the range for a broker with n, in a group whose counts span r.
 // If they are as even as can be, they are so in every such layout. Otherwise
 // two optima of a flow with strictly convex costs still differ by at most one.
@@ -102,18 +108,15 @@ func (r span) limits(n int32) span {
 }
 
 func (f *forcing) byCounts() {
-	start, home := f.Counts(f.Start), f.Counts(f.Home)
-	surplus := make([]int32, len(f.bins))
-	for g, group := range f.groups {
-		r := spanOf(start, group)
-		for _, b := range group {
-			limits, n := r.limits(start[b]), home[b]+f.arrivals[b]-f.departures[b]
-			if f.waste[g].owed += int(start[b]); f.bins[b].wanting {
-				f.waste[g].owed -= int(limits.hi)
-			}
-			surplus[b] = n - limits.hi
-			f.arrive(f.cheapest, b, limits.lo-n)
+	start, home, ranges := f.Counts(f.Start), f.Counts(f.Home), f.countRanges(1)
+	surplus := make([]int32, len(f.Brokers))
+	for _, b := range f.balanced {
+		w, n := &f.waste[f.groupOf[b]], home[b]+f.arrivals[b]-f.departures[b]
+		if w.owed += int(start[b]); f.short[b] {
+			w.owed -= int(ranges[b].hi)
 		}
+		surplus[b] = n - ranges[b].hi
+		f.arrive(f.cheapest, b, ranges[b].lo-n)
 	}
 	f.depart(f.cheapest, surplus)
 }

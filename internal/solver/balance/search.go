@@ -1,226 +1,227 @@
 package balance
 
 import (
+	"math/rand/v2"
+	"slices"
+
 	"github.com/kmove/kmove/internal/solver"
 )
 
-type loads = [maxMeasures]float64
-
-// item is a partition.
-type item struct {
-	load loads
-	size int64
-	// first and factor locate its replicas in a layout.
-	first, factor int32
-	topic         int32
-	fixed         bool
-	// crowded says that it could be better spread over racks than it is in Start.
-	crowded bool
-	huge    bool
-}
-
-// bin is a broker.
-type bin struct {
-	solver.Broker
-	// home is what it carried there, and wanting says that this was too little
-	// in the first measure.
-	home, load, share loads
-	wanting           bool
-	anchored          float64 // bytes that are fixed or huge
-	stored            int64
-	count             int32
-	group             int32
-	// shelves holds its movable replicas: those at home, and the guests.
-	shelves [2]shelf
-	// options holds the items that have it among their choices.
-	options shelf
-	// refused lists the partners that had nothing to offer in this stage.
-	refused []int32
-}
-
-// search is a layout under improvement.
-type search struct {
-	Problem
-	items []item
-	now   solver.Layout // in no order within a partition
-	bins  []bin
-	all   []int32 // the balanced brokers
-	// groups divides them so that no replica can pass from one to another.
-	groups  [][]int32
-	locked  bool // each rack is a group
-	topics  topics
-	anyHuge bool
-	// order and cheapest list the movable items, by rising first load and price.
-	order, cheapest []int32
-	known           [maxMeasures]*facts
-
-	// worth is the price that one unit of each measure has on average.
-	worth loads
-	// overhead is the price of a step as such. It favours few, large steps.
-	overhead      float64
-	spent, budget cost
-
-	journal []step  // the steps that may still be undone
-	pinned  int32   // an item that may not move for now, or none
-	work    int     // candidates looked at: the search's clock
-	marks   []bool  // by broker; false between uses
-	asked   []int32 // racks
-	outs    []int32
-	backs   []int32
-}
-
 const none = -1
 
-func newSearch(pr Problem) *search {
+// search is a layout under improvement. A vector of loads has one entry for each
+// measure, and then one for the count of replicas if that is kept.
+type search struct {
+	*Problem
+	dims    int
+	leading bool // the first replica in now is the chosen leader
+	// now is the layout so far, and home is Home. Their followers begin sorted, so
+	// that the order of a replica list has no bearing on the answer.
+	now, home solver.Layout
+	// owner gives the partition of each entry of a layout.
+	owner []int32
+	// loads holds a vector for each partition, and leads what its leader adds.
+	loads, leads []float64
+
+	// These have an entry for each broker and load.
+	gauges              []gauge
+	bands               []band
+	prices, multipliers []float64
+
+	stored        []int64 // by broker
+	spent, budget solver.Spending
+	// leaderCost is the cost of a leader change, and moveCost what a copy costs
+	// apart from its size.
+	leaderCost, moveCost float64
+
+	balanced []int32
+	pools    []*pool
+	groups
+	topics topicSpread
+	// anyone lists the pool's replicas by broker, as partners for swaps.
+	anyone roster
+	// reach is the number of brokers, and of partners in a swap, that a replica
+	// tries on each turn. swapping says whether it tries swaps that topics do not force.
+	reach    int
+	swapping bool
+	// heaviest is the size of the largest replica that may leave home for now.
+	heaviest int64
+	rng      *rand.Rand
+	scratch  []float64 // space for four vectors
+	targets  []int32
+}
+
+// pool is a set of brokers that share out a load. Each is searched by itself.
+type pool struct {
+	brokers []int32
+	// partitions lists those with a replica here, and items those of them that may
+	// move. blocks divides the items into the runs that a sweep takes together.
+	partitions, items []int32
+	blocks            [][]int32
+	scales            []scale // by load
+	// meanCost is the cost of copying its average replica, and perBroker is the
+	// number of replicas on its average broker.
+	meanCost, perBroker float64
+	// level is how high the prices are, relative to the loads' worth.
+	level float64
+	// bound is the best lower bound known on what its brokers must receive.
+	bound float64
+}
+
+func newSearch(pr *Problem) *search {
 	s := &search{
-		Problem: pr, pinned: none, spent: distance(&pr.Model, pr.Start),
-		budget: cost{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: solver.NoLimit},
-		items:  make([]item, pr.Home.Len()), now: pr.Start.Clone(),
-		bins: make([]bin, len(pr.Brokers)), marks: make([]bool, len(pr.Brokers)),
+		Problem: pr, dims: len(pr.Measures), leading: pr.ChoosesLeaders(),
+		budget: unlimited, heaviest: solver.NoLimit,
+		now: pr.Start.Clone(), home: pr.Home.Clone(), owner: make([]int32, len(pr.Home.At)),
 	}
-	for b := range s.bins {
-		s.bins[b].Broker = pr.Brokers[b]
-		for d, m := range pr.Measures {
-			if m.Base != nil {
-				s.bins[b].load[d], s.bins[b].home[d] = m.Base[b], m.Base[b]
-			}
+	if s.KeepCounts {
+		s.dims++
+	}
+	s.scratch = make([]float64, 4*s.dims)
+	s.setVectors()
+	for p := range int32(s.now.Len()) {
+		at := s.now.Of(p)
+		if s.leading {
+			s.legalLeader(p)
+			at = at[1:]
+		}
+		slices.Sort(at)
+		slices.Sort(s.home.Of(p))
+		for i := s.now.Start[p]; i < s.now.Start[p+1]; i++ {
+			s.owner[i] = p
 		}
 	}
-	var price float64
-	var sum loads
-	for p := range int32(len(s.items)) {
-		it, at := &s.items[p], pr.Start.Of(p)
-		*it = item{size: pr.Size[p], first: pr.Start.Start[p], factor: int32(len(at)), topic: pr.Topic[p], fixed: pr.Fixed[p]}
-		for d, m := range pr.Measures {
-			it.load[d] = m.Load[p]
-			sum[d] += m.Load[p]
-		}
-		price += s.price(cost{Bytes: it.size, Moves: 1})
-		for i, b := range at {
-			s.bins[b].take(it, 1)
-			home := &s.bins[s.home(it)[i]].home
-			home[0], home[1] = home[0]+it.load[0], home[1]+it.load[1]
-		}
-	}
-	for d := range pr.Measures {
-		if sum[d] > 0 {
-			s.worth[d] = price / sum[d]
-		}
-	}
-	s.overhead = price / float64(max(1, len(s.items))) / 50
+	n := len(s.Brokers) * s.dims
+	s.gauges, s.prices, s.multipliers = make([]gauge, n), make([]float64, n), make([]float64, n)
+	s.recount()
 	s.setGroups()
-	s.markCrowded()
-	s.setShares()
-	s.markHuge()
-	for _, b := range s.all {
-		x := &s.bins[b]
-		x.wanting = x.beyond(0, x.home[0], s.Tolerance) < 0
-	}
-	s.order = s.byLoad()
-	s.cheapest = s.bySize()
-	s.topics = newTopics(s)
+	s.setBands()
 	return s
 }
 
-// take adds n replicas of an item to the broker's totals.
-func (b *bin) take(it *item, n int32) {
-	b.load[0] += float64(n) * it.load[0]
-	b.load[1] += float64(n) * it.load[1]
-	b.stored += int64(n) * it.size
-	b.count += n
+func (s *search) setVectors() {
+	s.loads = make([]float64, s.now.Len()*s.dims)
+	if s.leading {
+		s.leads = make([]float64, len(s.loads))
+	}
+	for d, m := range s.Measures {
+		for p, load := range m.Load {
+			s.loads[p*s.dims+d] = load
+		}
+		for p, load := range m.Lead {
+			s.leads[p*s.dims+d] = load
+		}
+	}
+	for i := len(s.Measures); s.KeepCounts && i < len(s.loads); i += s.dims {
+		s.loads[i] = 1
+	}
 }
 
-// price is what the search minimises. Even an empty replica has one.
-func (s *search) price(c cost) float64 {
+func (s *search) loadOf(p int32) []float64 { return s.loads[int(p)*s.dims:][:s.dims] }
+
+func (s *search) leadOf(p int32) []float64 { return s.leads[int(p)*s.dims:][:s.dims] }
+
+// totals returns what each broker carries in l, as one vector after another.
+func (s *search) totals(l solver.Layout) []float64 {
+	sums := make([]float64, len(s.gauges))
+	for d, m := range s.Measures {
+		for b, load := range m.Base {
+			sums[b*s.dims+d] = load
+		}
+	}
+	add := func(b int32, loads []float64) {
+		for d, load := range loads {
+			sums[int(b)*s.dims+d] += load
+		}
+	}
+	for p := range int32(l.Len()) {
+		for _, b := range l.Of(p) {
+			add(b, s.loadOf(p))
+		}
+		if s.leading {
+			add(l.Of(p)[0], s.leadOf(p))
+		}
+	}
+	return sums
+}
+
+// recount works out the brokers' loads and what has been spent from now.
+func (s *search) recount() {
+	for i, load := range s.totals(s.now) {
+		s.gauges[i].load = load
+	}
+	s.stored, s.spent = s.Stored(s.now), s.distance(s.now)
+}
+
+// unit returns what is minimised of one copy of p: its bytes, or one move.
+func (s *search) unit(p int32) float64 {
 	if s.LeastBytes {
-		return float64(c.Bytes + c.Moves)
+		return float64(s.Size[p])
 	}
-	return float64(c.Moves)
+	return 1
 }
 
-func (s *search) at(it *item) []int32 { return s.now.At[it.first : it.first+it.factor] }
+// isCopy reports whether a replica of p on broker b has to be copied there.
+func (s *search) isCopy(p, b int32) bool { return !slices.Contains(s.home.Of(p), b) }
 
-func (s *search) home(it *item) []int32 { return s.Home.At[it.first : it.first+it.factor] }
+// blockSize is how many neighbouring partitions a sweep takes together when it
+// need not go by topic: enough to read memory in order.
+const blockSize = 16
 
-// run searches without a budget. A group is done once it is within the bands
-// at a price close to its bound.
-func (s *search) run(bounds []float64) {
-	if s.spent.Moves == 0 && !s.uneven(s.all) {
-		return
-	}
-	s.prepare()
-	for g, group := range s.groups {
-		s.improve(group, bounds[g])
-	}
-	s.explore(bounds)
-}
-
-// runWithin spends the budget on the brokers that are furthest out, given what
-// the whole job would need.
-func (s *search) runWithin(budget, needed cost) {
-	s.budget = budget
-	share := func(budget, needed int64) float64 { return float64(budget) / float64(max(1, needed)) }
-	if share(budget.Moves, needed.Moves) < min(1, share(budget.Bytes, needed.Bytes)) {
-		// Moves are what is scarce, so each should carry as much as it can.
-		s.LeastBytes = false
-		for d := range s.worth {
-			s.worth[d] /= 50 * s.overhead
-		}
-		s.overhead = 1.0 / 50
-	}
-	s.prepare()
-	for range 2 {
-		s.trim(s.all)
-		s.repair(s.all)
-	}
-}
-
-// A group with few guests is cheap to search, and one with many is not.
-const fewGuests, manyGuests = 500, 5000
-
-func (s *search) guestsOf(group []int32) (n int) {
-	for _, b := range group {
-		n += len(s.bins[b].shelves[guests])
-	}
-	return n
-}
-
-// slack returns the share of a group's price that is not worth working for.
-// Where topics are kept, each step takes more finding and saves less.
-func (s *search) slack(group []int32) float64 {
-	if s.KeepTopics && s.guestsOf(group) > fewGuests {
-		return 0.015
-	}
-	return 0.001
-}
-
-// improve repairs a group and then lowers its price for as long as that pays.
-func (s *search) improve(group []int32, bound float64) {
-	effort := 2_000_000 / len(s.groups)
-	s.repair(group)
-	s.insist(group, effort)
-	for price, slack := s.paid(group), s.slack(group); price > bound*(1+slack); {
-		s.level(group)
-		s.trim(group)
-		was := price
-		if price = s.paid(group); was-price <= was*slack {
-			break
+// prepare readies the pools for sweeps, given the least that they must pay.
+func (s *search) prepare(bound float64) {
+	s.rng = rand.New(rand.NewPCG(1, 1))
+	s.setVenues()
+	s.topics = newTopicSpread(s)
+	var units float64
+	for p := range int32(s.now.Len()) {
+		units += s.unit(p)
+		for _, b := range s.now.Of(p) {
+			pl := s.poolOf[b]
+			if pl == nil {
+				continue
+			}
+			pl.meanCost += s.unit(p)
+			pl.perBroker++
+			if n := len(pl.partitions); n == 0 || pl.partitions[n-1] != p {
+				pl.partitions = append(pl.partitions, p)
+			}
 		}
 	}
-	if s.uneven(group) {
-		s.repair(group)
-		s.insist(group, 0)
+	// The costs that only break ties must add up to little beside the bound, and
+	// still count for something where that is zero.
+	s.leaderCost = (tieShare*bound + tieFloor*max(units, 1)) / float64(max(1, s.now.Len()))
+	s.moveCost = 2 * s.leaderCost
+	for _, pl := range s.pools {
+		s.setScales(pl)
+		pl.items = slices.DeleteFunc(slices.Clone(pl.partitions), func(p int32) bool { return s.Fixed[p] })
+		for rest := pl.items; len(rest) > 0; {
+			n := min(blockSize, len(rest))
+			if s.KeepTopics {
+				n, _ = slices.BinarySearch(rest, s.topics.starts[s.Topic[rest[0]]+1])
+			}
+			pl.blocks, rest = append(pl.blocks, rest[:n]), rest[n:]
+		}
 	}
 }
 
-// paid returns the price of the group's guests.
-func (s *search) paid(group []int32) float64 {
-	var c cost
-	for _, b := range group {
-		for _, e := range s.bins[b].shelves[guests] {
-			c.Bytes += int64(e.load[0])
-			c.Moves++
+// A leader change costs tieShare of the bound plus tieFloor of all partitions,
+// divided by their number.
+var tieShare, tieFloor = 0.005, 0.00005
+
+func (s *search) setScales(pl *pool) {
+	replicas := max(1, pl.perBroker)
+	pl.meanCost, pl.perBroker, pl.level = pl.meanCost/replicas+s.moveCost, replicas/float64(len(pl.brokers)), 1
+	pl.scales = make([]scale, s.dims)
+	for d := range pl.scales {
+		var sum float64
+		for _, b := range pl.brokers {
+			if sum += s.gaugesOf(b)[d].load; d < len(s.Measures) && s.Measures[d].Base != nil {
+				sum -= s.Measures[d].Base[b]
+			}
+		}
+		if sum > 0 {
+			pl.scales[d] = scale{load: sum / replicas, worth: pl.meanCost * replicas / sum}
 		}
 	}
-	return s.price(c)
 }

@@ -6,11 +6,11 @@ import (
 	"github.com/kmove/kmove/internal/solver"
 )
 
-// waste bounds what a group must copy to its sated brokers: those that are not
-// wanting. Such a copy brings no wanting broker nearer to its band.
+// waste bounds what a group must copy to its brokers that are not short of
+// load. Such a copy brings no short broker nearer to its band.
 //
-// Sated brokers must receive replicas of a topic to fill the gaps where they
-// hold less than their share, and to take the overflow that the wanting ones
+// The other brokers must receive replicas of a topic to fill the gaps where they
+// hold less than their share, and to take the overflow that the short ones
 // have no place for. A copy meets either need only if its source can spare it,
 // since it otherwise leaves as much to do. So each need is priced by the
 // cheapest replicas that can be spared, and a topic pays for the dearer need.
@@ -46,7 +46,7 @@ type cell struct {
 type column struct {
 	span
 	seen int // brokers that have a cell
-	// gaps and overflow count the replicas that sated brokers must receive.
+	// gaps and overflow count the replicas that the other brokers must receive.
 	gaps, overflow int32
 	// credit is what has been paid for gaps, and not yet set against overflow.
 	credit float64
@@ -59,21 +59,28 @@ type census struct {
 	columns []column
 	touched []int32 // the brokers that have a cell
 	surplus []int32
-	wanting []int32 // how many are, by group
+	shortIn []int32 // the number of short brokers, by group
 }
 
 func (f *forcing) byTopics() {
 	c := census{
-		forcing: f, cells: make([]cell, len(f.bins)), columns: make([]column, len(f.groups)),
-		surplus: make([]int32, len(f.bins)), wanting: make([]int32, len(f.groups)),
+		forcing: f, cells: make([]cell, len(f.Brokers)), columns: make([]column, len(f.members)),
+		surplus: make([]int32, len(f.Brokers)), shortIn: make([]int32, len(f.members)),
 	}
-	for _, b := range f.all {
-		if f.bins[b].wanting {
-			c.wanting[f.bins[b].group]++
+	for _, b := range f.balanced {
+		if f.short[b] {
+			c.shortIn[f.groupOf[b]]++
 		}
 	}
-	for topic, items := range f.topics.sorted {
-		closed := c.count(topic)
+	starts, sorted, all := f.TopicStarts(), make([][]int32, f.Topics()), make([]int32, f.Home.Len())
+	for topic := range sorted {
+		sorted[topic] = all[starts[topic]:starts[topic]]
+	}
+	for _, p := range f.cheapest {
+		sorted[f.Topic[p]] = append(sorted[f.Topic[p]], p)
+	}
+	for topic, items := range sorted {
+		closed := c.count(f.Home.Start[starts[topic]], f.Home.Start[starts[topic+1]])
 		c.limit(items)
 		for _, p := range items {
 			f.departs(p, c.surplus)
@@ -82,7 +89,7 @@ func (f *forcing) byTopics() {
 			c.priceWaste(items)
 		}
 		for _, b := range c.touched {
-			g := f.bins[b].group
+			g := f.groupOf[b]
 			if !closed {
 				f.waste[g].owed -= int(c.cells[b].start)
 			}
@@ -93,7 +100,7 @@ func (f *forcing) byTopics() {
 
 // count fills in the topic's cells and the span of each column. It reports
 // whether every replica stays in its group, as the pricing of waste assumes.
-func (c *census) count(topic int) (closed bool) {
+func (c *census) count(first, end int32) (closed bool) {
 	c.touched, closed = c.touched[:0], true
 	touch := func(b int32) *cell {
 		if c.cells[b] == (cell{}) {
@@ -101,15 +108,15 @@ func (c *census) count(topic int) (closed bool) {
 		}
 		return &c.cells[b]
 	}
-	for i := c.topics.entry[topic]; i < c.topics.entry[topic+1]; i++ {
+	for i := first; i < end; i++ {
 		from, to := c.Home.At[i], c.Start.At[i]
 		touch(from).home++
 		touch(to).start++
-		closed = closed && c.bins[from].group == c.bins[to].group
+		closed = closed && c.groupOf[from] == c.groupOf[to]
 	}
 	for _, b := range c.touched {
-		if x := &c.bins[b]; x.Role.Balanced() {
-			col, n := &c.columns[x.group], c.cells[b].start
+		if x := &c.Brokers[b]; x.Role.Balanced() {
+			col, n := &c.columns[c.groupOf[b]], c.cells[b].start
 			if col.seen++; col.seen == 1 {
 				col.lo = n
 			}
@@ -117,13 +124,13 @@ func (c *census) count(topic int) (closed bool) {
 		}
 	}
 	for _, b := range c.touched {
-		g := c.bins[b].group
+		g := c.groupOf[b]
 		col := &c.columns[g]
-		if col.seen < len(c.groups[g]) {
+		if col.seen < len(c.members[g]) {
 			col.lo = 0
 		}
-		// Until its cell says otherwise, a wanting broker has none of the topic.
-		col.overflow = -c.wanting[g] * col.limits(0).hi
+		// Until its cell says otherwise, a short broker has none of the topic.
+		col.overflow = -c.shortIn[g] * col.limits(0).hi
 	}
 	return closed
 }
@@ -131,19 +138,19 @@ func (c *census) count(topic int) (closed bool) {
 // limit sets each cell against the range that it must end in.
 func (c *census) limit(items []int32) {
 	for _, b := range c.touched {
-		x, cl := &c.bins[b], &c.cells[b]
-		if x.Role == solver.Leaving || x.wanting {
+		x, cl := &c.Brokers[b], &c.cells[b]
+		if x.Role == solver.Leaving || c.short[b] {
 			cl.overflow, cl.spare = cl.home, cl.home
 		}
 		if !x.Role.Balanced() {
 			continue
 		}
-		col := &c.columns[x.group]
+		col := &c.columns[c.groupOf[b]]
 		limits := col.limits(cl.start)
 		c.surplus[b] = cl.home - limits.hi
 		c.arrive(items, b, limits.lo-cl.home)
 		col.overflow += cl.start
-		if x.wanting {
+		if c.short[b] {
 			col.overflow += col.limits(0).hi - limits.hi
 			continue
 		}
@@ -151,7 +158,7 @@ func (c *census) limit(items []int32) {
 		cl.overflow, cl.spare = cl.home-kept, cl.home-limits.lo
 		col.gaps += max(0, -cl.spare)
 		col.overflow -= kept
-		c.waste[x.group].owed -= int(kept)
+		c.waste[c.groupOf[b]].owed -= int(kept)
 	}
 }
 
@@ -159,7 +166,7 @@ func (c *census) priceWaste(items []int32) {
 	each := func(visit func(cl *cell, col *column, w *waste, price float64)) {
 		for _, p := range items {
 			for _, b := range c.Home.Of(p) {
-				g := c.bins[b].group
+				g := c.groupOf[b]
 				visit(&c.cells[b], &c.columns[g], &c.waste[g], c.unit(p))
 			}
 		}

@@ -1,0 +1,122 @@
+package balance
+
+import (
+	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
+)
+
+// venue lists the brokers that a replica could be copied to, given its policy and
+// where it is. There can be hundreds, so a replica looks only at a few: those
+// that lately made the best offers, and the next ones in turn.
+type venue struct {
+	brokers    []int32
+	next       int
+	favourites [2]int32
+}
+
+func (s *search) setVenues() {
+	if s.Choices.Start != nil {
+		return
+	}
+	for _, policy := range s.AllPolicies() {
+		type place struct{ group, site int32 }
+		found := map[place]*venue{}
+		for b, x := range s.Brokers {
+			at := place{s.groupOf[b], policy.SiteOf(int32(b))}
+			if found[at] == nil {
+				found[at] = &venue{}
+			}
+			v := found[at]
+			if s.venues = append(s.venues, v); x.Role == solver.Open && policy.Holds(int32(b)) {
+				v.brokers = append(v.brokers, int32(b))
+				v.favourites = [2]int32{v.brokers[0], int32(b)}
+			}
+		}
+	}
+	for p := range int32(s.now.Len()) {
+		if at := s.now.Of(p); s.Racks > 1 && s.Crowding(at) > 0 && slices.ContainsFunc(at, func(a int32) bool { return s.couldSpread(p, a) }) {
+			if s.crowded == nil {
+				s.crowded = make([]bool, s.now.Len())
+			}
+			s.crowded[p] = true
+		}
+	}
+}
+
+func (s *search) venue(p, b int32) *venue {
+	return s.venues[int(s.PolicyNumber(s.Topic[p]))*len(s.Brokers)+int(b)]
+}
+
+// couldSpread reports whether p's replica on a would share its rack with fewer of
+// the others on some broker of its venue.
+func (s *search) couldSpread(p, a int32) bool {
+	at := s.now.Of(p)
+	others := s.InRack(at, s.Brokers[a].Rack) - 1
+	return others > 0 && slices.ContainsFunc(s.venue(p, a).brokers, func(b int32) bool {
+		return s.InRack(at, s.Brokers[b].Rack) < others && !slices.Contains(at, b)
+	})
+}
+
+// candidates returns the brokers that p's replica on a should look at, and its
+// venue if those are only a sample. The list is valid until the next call.
+func (s *search) candidates(p, a int32) ([]int32, *venue) {
+	if s.Choices.Start != nil {
+		s.targets = append(s.targets[:0], s.Choices.Of(p)...)
+		slices.Sort(s.targets)
+		return s.targets, nil
+	}
+	v, list := s.venue(p, a), s.targets[:0]
+	if s.isCopy(p, a) {
+		list = append(list, s.home.Of(p)...)
+	}
+	if len(v.brokers) <= s.reach+len(v.favourites) {
+		s.targets = append(list, v.brokers...)
+		return s.targets, nil
+	}
+	list = append(list, v.favourites[0], v.favourites[1])
+	for range s.reach {
+		if v.next++; v.next == len(v.brokers) {
+			v.next = 0
+		}
+		list = append(list, v.brokers[v.next])
+	}
+	s.targets = list
+	return list, v
+}
+
+// favour notes that broker b has made a good offer.
+func (v *venue) favour(b int32) {
+	if v != nil && v.favourites[0] != b {
+		v.favourites = [2]int32{b, v.favourites[0]}
+	}
+}
+
+// legal reports whether the replica of p on a may go to b, as far as that
+// partition alone is concerned.
+func (s *search) legal(p, a, b int32) bool {
+	at, from, to := s.now.Of(p), &s.Brokers[a], &s.Brokers[b]
+	switch {
+	case s.groupOf[a] != s.groupOf[b] || slices.Contains(at, b) || !from.Role.Balanced() || !to.Role.Balanced():
+		return false
+	case s.Choices.Start != nil:
+		return slices.Contains(s.Choices.Of(p), b)
+	case (to.Role != solver.Open || !to.Admits(s.Size[p])) && s.isCopy(p, b):
+		return false
+	case s.Size[p] > s.heaviest && !s.isCopy(p, a):
+		return false
+	case s.PolicyOf != nil && (!s.MayHold(p, b) || s.venue(p, a) != s.venue(p, b)):
+		return false
+	case !s.MayLead(p, b) && s.MayLead(p, a) && !slices.ContainsFunc(at, func(x int32) bool { return x != a && s.mayLead(p, x) }):
+		return false
+	case s.crowded != nil && s.crowded[p] && s.isCopy(p, b):
+		// A copy that is made anyway must go to a rack that has none.
+		return s.InRack(at, to.Rack) == 0
+	}
+	return from.Rack == to.Rack || s.InRack(at, from.Rack) > s.InRack(at, to.Rack)
+}
+
+// hasRoom reports whether broker b can take on so many more bytes.
+func (s *search) hasRoom(b int32, bytes int64) bool {
+	return s.Choices.Start != nil || s.stored[b]+bytes <= s.Brokers[b].Room
+}
