@@ -40,7 +40,7 @@ type model struct {
 	// blocked says why partitions that should change were found unable to,
 	// by their place in cluster.Partitions.
 	blocked map[int32]rules.Refusal
-	sized   bool // every size is known
+	sized   bool // some size is known
 
 	anyCordoned bool
 }
@@ -118,7 +118,6 @@ func (m *model) addPartitions(selected map[string]bool) {
 	m.Home = solver.NewLayout(len(all), 3*len(all))
 	m.Topic, m.Fixed, m.degraded = make([]int32, len(all)), make([]bool, len(all)), make([]bool, len(all))
 	m.Size, m.Traffic = make([]int64, len(all)), make([]float64, len(all))
-	m.sized = true
 	failing := make([]bool, len(m.brokers))
 	for b, broker := range m.brokers {
 		failing[b] = broker.Offline || slices.ContainsFunc(broker.LogDirs, func(d LogDir) bool { return d.Offline })
@@ -137,7 +136,7 @@ func (m *model) addPartitions(selected map[string]bool) {
 		}
 		m.Home.End()
 		m.Topic[i], m.Size[i], m.Traffic[i] = int32(len(topics)-1), int64(p.Size.Value), p.Traffic.Value
-		m.sized = m.sized && p.Size.Known
+		m.sized = m.sized || p.Size.Known
 	}
 	m.Policies, m.PolicyOf = m.book.Policies(topics)
 }

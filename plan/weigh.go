@@ -13,12 +13,7 @@ import (
 // balance returns the layout for all of the aims and the reason for each change,
 // and puts the bounds and shortfalls in p.
 func (m *model) balance(p *Plan, opts Options) (solver.Layout, func(int32) Reason, error) {
-	aim := opts.Balance
-	if aim == 0 {
-		if aim = ByCount | ByTopics; m.sized {
-			aim |= ByBytes
-		}
-	}
+	aim := cmp.Or(opts.Balance, m.defaultAims())
 	if aim&LoadAims() == 0 {
 		layout := m.balanceCounts(p, aim, opts.Budget)
 		return layout, m.reasons(layout, aim), nil

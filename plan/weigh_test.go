@@ -59,7 +59,7 @@ func TestBalancingLoad(t *testing.T) {
 		{"with a capacity unknown", "broker 1 dirs=/d:1000\nbroker 2 dirs=/d:3000\nbroker 3\n" + twelve, bytes, []plan.Bytes{20, 60, 40}, 100, "", ""},
 		{"by weight before capacity", "broker 1,2 dirs=/d:9000\nbroker 3 weight=4 dirs=/d:1000\n" + twelve, bytes, []plan.Bytes{20, 20, 80}, 100, "", ""},
 		{"by default, with even counts", "t-0..1 1 size=30\nt-2..3 2 size=10", plan.Options{}, []plan.Bytes{40, 40}, 40, "", ""},
-		{"not by default with a size unknown", "t-0..1 1 size=30\nt-2 2 size=10\nt-3 2", plan.Options{}, []plan.Bytes{60, 10}, 0, "", ""},
+		{"by default with a size unknown", "t-0..1 1 size=30\nt-2 2 size=0\nt-3 2", plan.Options{}, []plan.Bytes{30, 30}, 30, "", ""},
 		{"traffic with the fewest moves", "broker 1,2\nt-0 1 size=7 traffic=10\nu-0..9 1 size=1 traffic=1", traffic, []plan.Bytes{10, 7}, 7, "", ""},
 		{"with excluded topics as load", three + twelve + "u-0 2 size=60", with(func(o *plan.Options) { o.Topics.Exclude = []string{"u"} }), []plan.Bytes{60, 60, 60}, 60, "", ""},
 		{"around a huge partition", three + twelve + "u-0 2 size=900", bytes, []plan.Bytes{60, 900, 60}, 60, plan.CauseTooLarge, "u-0"},

@@ -1,25 +1,11 @@
 package balance
 
 import (
-	"fmt"
 	"math"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/kmove/kmove/internal/solver"
 )
-
-var debug = os.Getenv("BD") != ""
-
-func init() {
-	for name, v := range map[string]*float64{"inset": &inset, "cs": &countStiffness, "tie": &tieShare, "second": &secondCopy, "soft": &softest, "stiff": &stiffest,
-		"step": &firstStep, "swap": &swapFrom, "effort": &baseEffort, "per": &effortPerItem, "fin": &settled, "gap": &lastGap, "slow": &slowestStep, "lv": &levelFloor} {
-		if f, err := strconv.ParseFloat(os.Getenv("B_"+name), 64); err == nil {
-			*v = f
-		}
-	}
-}
 
 var (
 	softest, stiffest = 0.005, 30.0
@@ -102,10 +88,6 @@ func (s *search) improve(pl *pool, effort float64) {
 		if best.even && best.paid > pl.bound*(1+firstGap+lastGap*spent) {
 			s.raiseBound(pl, prices)
 		}
-		if debug {
-			o := s.judge(pl)
-			fmt.Fprintf(os.Stderr, "  round %d step %.2f sweeps %d even %v paid %.5g best %v %.5g bound %.5g (%.4f) level %.3g leaders %d moves %d\n", round, step, n, o.even, o.paid, best.even, best.paid, pl.bound, best.paid/pl.bound, pl.level, s.spent.Leaders, s.spent.Moves)
-		}
 		sweeps, step = sweeps+n*s.reach/2, max(math.Sqrt(step), slowestStep)
 	}
 	s.restore(pl, best)
@@ -137,18 +119,6 @@ func (s *search) anneal(pl *pool, step, fine float64) (sweeps int, mean []float6
 				s.multipliers[int(b)*s.dims+d] = price
 				mean[i*s.dims+d] += (price - mean[i*s.dims+d]) * weight / weights
 			}
-		}
-		if debug && os.Getenv("BD") == "2" {
-			n, w := make([]int, s.dims), make([]float64, s.dims)
-			for _, b := range pl.brokers {
-				for d := range n {
-					if v := s.beyond(b, d); v != 0 {
-						n[d]++
-						w[d] = max(w[d], math.Abs(v)/s.bands[int(b)*s.dims+d].share)
-					}
-				}
-			}
-			fmt.Fprintf(os.Stderr, "    k %.3g out %v %.2g spent %v\n", stiffness, n, w, s.spent)
 		}
 		if stiffness*pl.perBroker > settled*pl.level && s.even(pl.brokers) {
 			break
