@@ -3,9 +3,9 @@ package relief
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/plan/resilience"
 )
 
 // RestartOptions says what [CheckRestart] should check.
@@ -36,68 +36,21 @@ func (i Impact) Safe() bool {
 
 // String gives the verdict, and the first few partitions of each list.
 func (i Impact) String() string {
-	if i.Safe() {
-		return "safe: every partition keeps a leader and its min ISR"
-	}
-	const shown = 10
-	s := "not safe"
-	add := func(effect string, ids []plan.PartitionID) {
-		if len(ids) == 0 {
-			return
-		}
-		var names []string
-		for _, id := range ids[:min(len(ids), shown)] {
-			names = append(names, strings.Trim(fmt.Sprintf("%q", id), `"`))
-		}
-		if s += "\n  " + effect + ": " + strings.Join(names, ", "); len(ids) > shown {
-			s += fmt.Sprintf(" and %d more", len(ids)-shown)
-		}
-	}
-	add("would go offline", i.Offline)
-	add("would risk an unclean election", i.Unclean)
-	add("would be under min ISR", i.UnderMinISR)
-	add("may not be described", i.Hidden)
-	return s
+	return resilience.Impact{Offline: i.Offline, Unclean: i.Unclean, UnderMinISR: i.UnderMinISR, Hidden: i.Hidden}.String()
 }
 
 // CheckRestart says whether brokers can be stopped now, to restart or resize
 // them. It judges the partitions that would lose a replica in sync, each by its
-// topic's settings.
+// topic's settings. One that is moving is judged both as it is and as it will be,
+// since its move may end while the brokers are down.
+//
+// [resilience.WhatIf] gives the same verdict, with the new leaders and loads.
 func CheckRestart(c plan.Cluster, opts RestartOptions) (Impact, error) {
 	if len(opts.Brokers) == 0 {
 		return Impact{}, fmt.Errorf("%w: no broker to check; name at least one", plan.ErrInvalid)
 	}
-	m, err := newModel(c)
-	if err != nil {
-		return Impact{}, err
-	}
-	if _, err := m.named(opts.Brokers); err != nil {
-		return Impact{}, err
-	}
-	staysUp := func(id int32) bool { return !m.byID(id).Offline && !slices.Contains(opts.Brokers, id) }
-	var out Impact
-	for i := range c.Partitions {
-		p := &c.Partitions[i]
-		switch left := m.inSync(p, opts.Brokers...); {
-		case left == m.inSync(p) || left >= m.minISR(p):
-		case left > 0:
-			out.UnderMinISR = append(out.UnderMinISR, p.ID())
-		case c.Topics[p.Topic].UncleanElection && slices.ContainsFunc(p.Replicas, staysUp):
-			out.Unclean = append(out.Unclean, p.ID())
-		default:
-			out.Offline = append(out.Offline, p.ID())
-		}
-	}
-	for _, h := range c.Hidden {
-		if slices.Contains(opts.Brokers, h.Broker) {
-			out.Hidden = append(out.Hidden, h.Partition)
-		}
-	}
-	for _, list := range [][]plan.PartitionID{out.Offline, out.Unclean, out.UnderMinISR, out.Hidden} {
-		slices.SortFunc(list, plan.PartitionID.Compare)
-	}
-	out.Hidden = slices.Compact(out.Hidden)
-	return out, nil
+	o, err := resilience.WhatIf(c, resilience.Failure{Brokers: opts.Brokers})
+	return Impact{Offline: o.Offline, Unclean: o.Unclean, UnderMinISR: o.UnderMinISR, Hidden: o.Hidden}, err
 }
 
 // UncleanOptions says what [ElectUnclean] should do. The zero value covers every topic.
