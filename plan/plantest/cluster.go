@@ -70,6 +70,17 @@ func addStatement(c *plan.Cluster, words []string) error {
 		addDir(c, s)
 	case "topic":
 		addTopic(c, s)
+	case "rule":
+		addRule(c, s)
+	case "ceiling":
+		c.Rules.MaxDiskFill = s.amount(s.next("a share"))
+	case "stray":
+		ids := s.partitions(s.next("a partition"))
+		stray := plan.Stray{Broker: s.number(s.next("a broker id")), Size: optional(s, "size", s.bytes)}
+		stray.Dir, _ = s.setting("dir")
+		for _, stray.Partition = range ids {
+			c.Strays = append(c.Strays, stray)
+		}
 	case "hidden":
 		ids := s.partitions(s.next("a partition"))
 		brokers := s.numbers(s.next("a replica list"))
@@ -90,6 +101,10 @@ func addStatement(c *plan.Cluster, words []string) error {
 func addBrokers(c *plan.Cluster, s *statement) {
 	ids := s.numbers(s.next("a list of broker ids"))
 	b := plan.Broker{Offline: s.flag("offline"), Cordoned: s.flag("cordoned"), Weight: optional(s, "weight", s.amount)}
+	b.Limits = plan.Limits{BytesInPerSec: optional(s, "in", s.amount), BytesOutPerSec: optional(s, "out", s.amount), CPU: optional(s, "cpu", s.amount)}
+	if r := (plan.BrokerRule{Selector: plan.Selector{IDs: ids}, Retired: s.flag("retired"), Demoted: s.flag("demoted")}); r.Retired || r.Demoted {
+		c.Rules.Brokers = append(c.Rules.Brokers, r)
+	}
 	for _, dir := range s.list("dirs") {
 		path, total, sized := strings.Cut(dir, ":")
 		d := plan.LogDir{Path: path}
@@ -168,6 +183,8 @@ func addPartitions(c *plan.Cluster, ids []plan.PartitionID, s *statement) {
 	p := plan.Partition{
 		Replicas: brokers, ISR: s.brokers("isr"), Adding: s.brokers("adding"), Removing: s.brokers("removing"),
 		Dirs: s.list("dirs"), Size: optional(s, "size", s.bytes), Traffic: optional(s, "traffic", s.amount),
+		Egress: optional(s, "egress", s.amount), CPU: optional(s, "cpu", s.amount), FollowerCPU: optional(s, "follower-cpu", s.amount),
+		Offline: s.brokers("offline"), Observers: s.brokers("observers"),
 	}
 	p.Leader = optional(s, "leader", func(text string) int32 {
 		if text == "none" {
@@ -186,6 +203,13 @@ func addPartitions(c *plan.Cluster, ids []plan.PartitionID, s *statement) {
 		}
 		broker, dir := s.pair(move)
 		p.FutureDirs[s.number(broker)] = dir
+	}
+	for _, progress := range s.list("copied") {
+		if p.Copied == nil {
+			p.Copied = map[int32]plan.Bytes{}
+		}
+		broker, bytes := s.pair(progress)
+		p.Copied[s.number(broker)] = s.bytes(bytes)
 	}
 	factor := optional(s, "rf", s.number)
 	if int(factor.Value) > len(brokers) {

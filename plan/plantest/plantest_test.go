@@ -128,6 +128,42 @@ func TestCheckFindsEachBreach(t *testing.T) {
 	}
 }
 
+func TestCheckDemandsAWarningForEachHarm(t *testing.T) {
+	for want, text := range map[string]string{
+		"more replicas in one rack": "broker 1,3 rack=a\nbroker 2 rack=b\nt-0 1,2",
+		"90.0% full":                "broker 1..3 dirs=/d:100\nt-0 1,2 size=90",
+		"keeps an offline replica":  "broker 1..3\nt-0 1,2 offline=1 isr=2 leader=2",
+		"with a capacity of 1":      "broker 1..3 cpu=1\nt-0 1,2 cpu=2 follower-cpu=2",
+	} {
+		c := plantest.Cluster(t, text)
+		p := plan.Plan{Changes: []plan.Change{c.Partitions[0].Change(plan.Placement{Replicas: []int32{1, 3}}, "")}}
+		rules := plantest.Rules{IgnoreRacks: true, Warned: true}
+		if err := plantest.Check(c, p, rules); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		if err := plantest.Check(c, p.For(c), rules); err != nil {
+			t.Errorf("with its warnings: %v", err)
+		}
+	}
+}
+
+func TestObeysFindsEachBrokenRule(t *testing.T) {
+	for rule, obeyed := range map[string]bool{
+		"rule t pool=a,2 leaders=1 site=a:1 site=b:1 rf=2 pin": true,
+		"rule u pool=3 exclusive":                              true,
+		"rule t pool=1,3":                                      false,
+		"rule u pool=b exclusive":                              false,
+		"rule * leaders=b":                                     false,
+		"rule t site=a:2":                                      false,
+		"rule t site=1,2:1 site=3:1":                           false,
+		"rule t rf=3":                                          false,
+	} {
+		if err := plantest.Obeys(plantest.Cluster(t, "broker 1..4 rack=a,b\nt-0 1,2\n"+rule)); (err == nil) != obeyed {
+			t.Errorf("%s: got %v", rule, err)
+		}
+	}
+}
+
 func TestDiffComparesMeaning(t *testing.T) {
 	a := plantest.Cluster(t, "t-0..1 1,2")
 	b := a.Clone()

@@ -58,10 +58,12 @@ func optional[T ~int32 | ~int64 | ~float64](s *statement, key string, parse func
 
 func (s *statement) list(key string) []string {
 	if text, ok := s.setting(key); ok {
-		return strings.Split(text, ",")
+		return splitList(text)
 	}
 	return nil
 }
+
+func splitList(text string) []string { return strings.Split(text, ",") }
 
 // brokers returns nil for an absent setting, and an empty list for an empty one.
 func (s *statement) brokers(key string) []int32 {
@@ -114,7 +116,7 @@ func (s *statement) numbers(text string) []int32 {
 func (s *statement) partitions(text string) []plan.PartitionID {
 	dash := strings.LastIndex(text, "-")
 	if dash < 1 {
-		s.fail(fmt.Errorf("%q is not cluster, broker, dir, topic, hidden, or a partition such as t-0", text))
+		s.fail(fmt.Errorf("%q is not cluster, broker, dir, topic, rule, ceiling, hidden, stray, or a partition such as t-0", text))
 		return nil
 	}
 	var ids []plan.PartitionID

@@ -1,0 +1,71 @@
+package plan_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/plan/plantest"
+)
+
+func TestRedirect(t *testing.T) {
+	const toTwo = " 2,1 adding=2 removing=1 size=100"
+	drain := func(ids ...int32) planner { return drainingBy(plan.DrainOptions{Brokers: ids, Redirect: true}) }
+	heal := func(ids ...int32) planner { return healing(plan.HealOptions{Brokers: ids, Redirect: true}) }
+	balance := generating(plan.Options{Balance: plan.ByCount, Redirect: true})
+	runScenarios(t, map[string]scenario{
+		"a copy to a drained broker is cancelled": {"broker 1..3; t-0" + toTwo, drain(2), "t-0 [1] redirect"},
+		"or goes elsewhere if its source drains":  {"broker 1..3; t-0" + toTwo, drain(1, 2), "t-0 [3] drain"},
+		"a copy that is not in the way goes on":   {"broker 1..4; t-0" + toTwo + "; u-0 3,1 size=1; v-0..2 2 size=1", drain(3), "u-0 [4 1] drain"},
+		"a useful copy goes on":                   {"broker 1,2; t-0" + toTwo + " copied=2:1; t-1 1 size=100", balance, ""},
+		"a harmful copy is cancelled":             {"broker 1,2; t-0" + toTwo + "; t-1 2 size=100", balance, "t-0 [1] redirect"},
+		"a needless copy is cancelled":            {"broker 1,2; t-0" + toTwo, balance, "t-0 [1] redirect"},
+		"of two, the one further on is kept": {
+			"broker 1,2; t-0" + toTwo + " copied=2:90; t-1" + toTwo + " copied=2:10", balance, "t-1 [1] redirect",
+		},
+		"whichever that is": {"broker 1,2; t-0" + toTwo + " copied=2:10; t-1" + toTwo + " copied=2:90", balance, "t-0 [1] redirect"},
+		"topics out of scope go on": {
+			"broker 1,2; t-0" + toTwo + "; u-0 1 size=1", generating(plan.Options{Topics: only("u"), Redirect: true}), "",
+		},
+		"a copy to a dead broker is cancelled":   {"broker 1,3; t-0" + toTwo + " isr=1", heal(), "t-0 [1] redirect"},
+		"a healing copy gets another target":     {"broker 1,5; t-0 1,4,3 adding=4 removing=3 isr=1", heal(), "t-0 [1 5] heal"},
+		"a healing copy is not needless":         {"broker 1,4; t-0 1,4,3 adding=4 removing=3 isr=1", balance, ""},
+		"until its broker is back in sync":       {"broker 1,3,4; t-0 1,4,3 adding=4 removing=3 isr=1,3", heal(3), "t-0 [1 3] redirect"},
+		"and not before":                         {"broker 1,3,4; t-0 1,4,3 adding=4 removing=3 isr=1", heal(3), ""},
+		"healing cancels nobody else's copy":     {"broker 1..3; t-0" + toTwo, heal(3), ""},
+		"Kafka cannot cancel without an old one": {"broker 2,3; t-0 2,4,1 adding=2,4 removing=1 isr=2 leader=2", drain(2), "short: moving"},
+		"a higher factor is taken back": {
+			"broker 1,2; t-0 1,2 adding=2",
+			func(c plan.Cluster) (plan.Plan, error) {
+				return plan.SetReplicas(c, plan.ReplicaOptions{Factor: 1, Redirect: true})
+			}, "t-0 [1] factor",
+		},
+	})
+}
+
+func TestAChangeThatReplacesAMove(t *testing.T) {
+	c := textCluster(t, "broker 1..4; t-0 1,3,2 adding=3 removing=2 isr=1 size=7 dirs=/a,/c,/b")
+	p, err := plan.Drain(c, plan.DrainOptions{Brokers: []int32{3}, Redirect: true})
+	if err != nil || p.Empty() || p.Cost() != (plan.Cost{}) || !strings.Contains(p.String(), "cancelling the move to [1 3]") || !p.Reverse().Empty() {
+		t.Fatalf("got %v and\n%v", err, p)
+	}
+	after := c.After(p)
+	if diff := plantest.Diff(textCluster(t, "broker 1..4; t-0 1,2 isr=1 size=7 dirs=/a,/b"), after); diff != "" {
+		t.Error(diff)
+	}
+	for state, stale := range map[string]bool{"1,2": false, "1,3": false, "1,4": true, "1,4,2 adding=4 removing=2": true} {
+		if err := p.Check(textCluster(t, "broker 1..4; t-0 "+state)); errors.Is(err, plan.ErrStale) != stale || !stale && err != nil {
+			t.Errorf("at %s: got %v", state, err)
+		}
+	}
+	onward, _ := assigning(1, 4)(after)
+	if net, err := p.Then(onward); err != nil || !slices.Equal(net.Changes[0].Replaces.Replicas, []int32{1, 3}) || net.Cost().Bytes != 7 || net.Check(c) != nil {
+		t.Errorf("got %v and\n%v", err, net)
+	}
+	back, _ := assigning(1, 3)(after)
+	if net, err := p.Then(back); err != nil || !net.Empty() {
+		t.Errorf("a move that is wanted after all gave %v and\n%v", err, net)
+	}
+}
