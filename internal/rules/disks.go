@@ -29,6 +29,7 @@ type Dir struct {
 type Disks struct {
 	dirs     []Dir
 	volumeOf []int // by dir; -1 for one that is offline
+	replicas []int // by dir
 	volumes  []volume
 	ceiling  float64
 	// stored is all that was added, and unplaced the part whose dir is unknown.
@@ -45,7 +46,7 @@ type volume struct {
 
 // NewDisks returns the account of empty dirs. A ceiling of zero means 1.
 func NewDisks(dirs []Dir, ceiling float64) *Disks {
-	d := &Disks{dirs: dirs, ceiling: cmp.Or(ceiling, 1)}
+	d := &Disks{dirs: dirs, replicas: make([]int, len(dirs)), ceiling: cmp.Or(ceiling, 1)}
 	for _, dir := range dirs {
 		v := slices.IndexFunc(d.volumes, func(v volume) bool { return dir.Volume != "" && v.Volume == dir.Volume })
 		switch {
@@ -69,7 +70,7 @@ func NewDisks(dirs []Dir, ceiling float64) *Disks {
 // Under returns a copy of the account with another ceiling.
 func (d *Disks) Under(ceiling float64) *Disks {
 	under := *d
-	under.volumes, under.ceiling = slices.Clone(d.volumes), cmp.Or(ceiling, 1)
+	under.volumes, under.replicas, under.ceiling = slices.Clone(d.volumes), slices.Clone(d.replicas), cmp.Or(ceiling, 1)
 	return &under
 }
 
@@ -100,17 +101,20 @@ func (d *Disks) find(path string) int {
 
 // Add counts a replica. The volumes that receive share one whose dir is unknown
 // in proportion to their sizes.
-func (d *Disks) Add(dir string, size int64) {
-	d.stored += size
-	if i := d.find(dir); i < 0 {
-		d.unplaced += size
-	} else if v := d.volumeOf[i]; v >= 0 {
-		d.volumes[v].stored += size
-	}
-}
+func (d *Disks) Add(dir string, size int64) { d.count(d.find(dir), size, 1) }
 
 // Remove undoes an Add.
-func (d *Disks) Remove(dir string, size int64) { d.Add(dir, -size) }
+func (d *Disks) Remove(dir string, size int64) { d.count(d.find(dir), -size, -1) }
+
+func (d *Disks) count(dir int, size int64, replicas int) {
+	d.stored += size
+	if dir < 0 {
+		d.unplaced += size
+	} else if v := d.volumeOf[dir]; v >= 0 {
+		d.volumes[v].stored += size
+		d.replicas[dir] += replicas
+	}
+}
 
 // Stored returns the bytes of all the replicas that were added.
 func (d *Disks) Stored() int64 { return d.stored }
@@ -231,8 +235,8 @@ func (d *Disks) Room() (total, largest int64) {
 
 // Pack adds new replicas of the given sizes, and returns the dir of each and the
 // indexes of those that fit nowhere, the largest first. Each goes where it leaves
-// the volume least full. If that strands some, each goes where it fits most
-// tightly instead.
+// the volume least full, and among equals to the dir with the fewest replicas. If
+// that strands some, each goes where it fits most tightly instead.
 func (d *Disks) Pack(sizes []int64) (dirs []string, stranded []int) {
 	order := solver.Sorted(len(sizes), func(a, b int32) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b)) })
 	even, tight := d.Under(d.ceiling), d.Under(d.ceiling)
@@ -255,20 +259,26 @@ func (d *Disks) Pack(sizes []int64) (dirs []string, stranded []int) {
 func (d *Disks) pack(sizes []int64, order []int32, score func(v *volume, size int64) float64) (dirs []string, stranded []int, left int64) {
 	dirs = make([]string, len(sizes))
 	for _, i := range order {
-		var best *volume
-		size := sizes[i]
-		for j := range d.volumes {
-			if v := &d.volumes[j]; !v.Cordoned && (size == 0 || d.free(v) >= size) && (best == nil || score(v, size) < score(best, size)) {
-				best = v
+		best, least, size := -1, 0.0, sizes[i]
+		for j, n := range d.volumeOf {
+			if n < 0 || d.dirs[j].Cordoned {
+				continue
+			}
+			v := &d.volumes[n]
+			if size > 0 && d.free(v) < size || v.Sized && v.Total == 0 {
+				continue
+			}
+			if s := score(v, size); best < 0 || s < least || s == least && d.replicas[j] < d.replicas[best] {
+				best, least = j, s
 			}
 		}
-		if best != nil {
-			dirs[i] = best.Path
+		if best >= 0 {
+			dirs[i] = d.dirs[best].Path
 		} else if len(d.dirs) > 0 {
 			stranded, left = append(stranded, int(i)), left+size
 			continue
 		}
-		d.Add(dirs[i], size)
+		d.count(best, size, 1)
 	}
 	return dirs, stranded, left
 }
