@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/kmove/kmove/internal/admin/admintest"
 	"github.com/kmove/kmove/internal/kafkatest"
@@ -16,6 +17,10 @@ func TestDriverConforms(t *testing.T) {
 		c := admintest.Cluster{
 			Driver: reassign.Kafka(k.Client()).Driver(), Stop: k.Stop, Restart: k.Restart,
 			Release: [2]int{cluster.Version.Major, cluster.Version.Minor}, ZooKeeper: cluster.Version.ZooKeeper(),
+			Write: func(topic string) { k.Fill(topic, 100_000) },
+			Consume: func(name, topic string) func() {
+				return k.Clients().Consume(topic, 0, group(name, 100*time.Millisecond)...)
+			},
 		}
 		for _, topic := range topics {
 			name := k.Topic(topic.Replicas)

@@ -122,7 +122,7 @@ func (r *Reader) rate(l *Log, m Membership) (float64, Pace) {
 	}
 	measured := float64(steps.records) / steps.took.Seconds()
 	switch lasting := written + lag/CatchUpHorizon.Seconds(); {
-	case math.Abs(measured-written) <= written*min(spacing.Seconds()/steps.took.Seconds(), 0.1):
+	case math.Abs(measured-written) <= written*min(spacing.Seconds()/steps.took.Seconds(), 0.05):
 		return written, KeepingUp // at a steady distance, as far as the looks can tell
 	case measured > lasting:
 		return lasting, CatchingUp

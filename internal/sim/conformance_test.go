@@ -39,6 +39,20 @@ func start(t *testing.T, opts sim.Options, topics []admintest.Topic) admintest.C
 	must(err)
 	return admintest.Cluster{
 		Driver: s, Topics: names, Release: [2]int{4, 4},
+		Write: func(topic string) {
+			for _, rate := range []float64{100 << 10, 0} {
+				for _, p := range s.State().Partitions {
+					if p.Topic == topic {
+						must(s.SetLoad(p.ID(), plan.Partition{Traffic: plan.Known(rate)}))
+					}
+				}
+				must(s.Advance(t.Context(), time.Second))
+			}
+		},
+		Consume: func(group, topic string) func() {
+			must(s.Consume(sim.Consumer{Group: group, Topics: []string{topic}, FromStart: true}))
+			return func() { must(s.StopConsuming(group)) }
+		},
 		Stop:    func(b int32) { must(s.Kill(b, false)); must(s.Advance(t.Context(), opts.Lag)) },
 		Restart: func(b int32) { must(s.Restart(b)); must(s.Advance(t.Context(), opts.Lag)) },
 	}

@@ -32,6 +32,10 @@ type Cluster struct {
 	Topics []string
 	// Stop and Restart return once the other brokers know.
 	Stop, Restart func(broker int32)
+	// Write adds some records to each partition of a topic.
+	Write func(topic string)
+	// Consume starts a group that reads a topic from its start, and commits often.
+	Consume func(group, topic string) (stop func())
 	// Release is the Kafka that the cluster is or models, as major and minor.
 	Release [2]int
 	// ZooKeeper says that it is not in KRaft mode.
@@ -40,7 +44,7 @@ type Cluster struct {
 
 // Run runs every check as a subtest, on a cluster from start.
 func Run(t *testing.T, start func(t *testing.T, topics []Topic) Cluster) {
-	for _, c := range slices.Concat(moveChecks, configChecks, dirChecks, topicChecks, outageChecks) {
+	for _, c := range slices.Concat(moveChecks, configChecks, dirChecks, topicChecks, loadChecks, outageChecks) {
 		t.Run(c.name, func(t *testing.T) {
 			cluster := start(t, c.topics)
 			// Unlike the test's own, this context lasts through its clean-up.
