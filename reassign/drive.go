@@ -1,12 +1,14 @@
 package reassign
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/internal/engine"
+	"github.com/kmove/kmove/internal/journal"
 )
 
 // drive makes passes until the run is over.
@@ -15,7 +17,7 @@ func (x *Runner) drive(ctx context.Context, req request) (_ Status, err error) {
 	if err != nil {
 		return Status{}, err
 	}
-	defer func() { err = errors.Join(err, x.detach(true)) }()
+	defer func() { err = errors.Join(err, x.detach(ctx, true)) }()
 	for {
 		t := x.turn(ctx, s, req)
 		if s.tell(ctx, t.status); t.last {
@@ -37,7 +39,7 @@ func (x *Runner) step(ctx context.Context, req request) (_ Status, err error) {
 		return Status{Next: retryTime}, err
 	}
 	t := turn{last: true} // should a hook panic
-	defer func() { err = errors.Join(err, x.detach(t.last || t.status.Ended)) }()
+	defer func() { err = errors.Join(err, x.detach(ctx, t.last || t.status.Ended)) }()
 	t = x.turn(ctx, s, req)
 	s.tell(ctx, t.status)
 	return t.status, t.err
@@ -59,14 +61,9 @@ type turn struct {
 func (x *Runner) turn(ctx context.Context, s *session, req request) turn {
 	x.busy.Lock()
 	defer x.busy.Unlock()
-	x.mu.Lock()
-	t, paused, retuned, limit := turn{controls: x.controls}, x.paused, x.retuned, x.cfg.Throttle
-	x.retuned = false
-	x.mu.Unlock()
+	t := turn{controls: x.applyControls(s)}
 	t.err = s.pass(ctx, func(e *engine.Run, now time.Time) engine.Output {
-		if e.SetPaused(paused); retuned {
-			e.SetThrottle(limit)
-		}
+		e.SetStallLimit(cmp.Or(s.cfg.StallLimit, req.stallLimit))
 		return e.Pass(now)
 	})
 	s.locked(func() {
@@ -74,8 +71,11 @@ func (x *Runner) turn(ctx context.Context, s *session, req request) turn {
 		case t.err != nil:
 			t.last = s.broken != nil || ctx.Err() != nil || admin.Refused(t.err)
 		case s.engine.Over() || req.cancel && s.engine.Declined():
-			if t.last, t.err = true, s.engine.Outcome(); s.rec.Cancelled && !req.cancel {
+			if t.last, t.err = true, errors.Join(s.gone, s.engine.Outcome()); s.rec.Cancelled && !req.cancel {
 				t.err = errors.Join(ErrCancelled, t.err)
+			}
+			if req.job != nil && !journal.SamePlan(req.job.Plan, s.rec.Plan) {
+				t.err = errors.Join(ErrReplaced, t.err)
 			}
 		}
 		// A status costs more than a pass, and a blocked caller sees only the last.
@@ -84,6 +84,25 @@ func (x *Runner) turn(ctx context.Context, s *session, req request) turn {
 		}
 	})
 	return t
+}
+
+// applyControls passes on what Pause, Continue and SetThrottle have set, and
+// returns the count of controls.
+func (x *Runner) applyControls(s *session) int {
+	x.mu.Lock()
+	controls, paused, retuned, limit := x.controls, x.paused, x.retuned, x.cfg.Throttle
+	x.retuned = false
+	x.mu.Unlock()
+	s.step(func(e *engine.Run, _ time.Time) engine.Output {
+		if paused != nil {
+			e.SetPaused(*paused)
+		}
+		if retuned {
+			e.SetThrottle(limit)
+		}
+		return e.Flush()
+	})
+	return controls
 }
 
 // sleep waits between passes, or until a control is set.

@@ -21,6 +21,19 @@ var (
 	ErrIncomplete = engine.ErrIncomplete
 	// ErrCancelled is a run that was ended by [Runner.Cancel].
 	ErrCancelled = errors.New("run cancelled")
+	// ErrStalled comes with [ErrIncomplete] if the run gave up on a change; see
+	// [Config.StallLimit].
+	ErrStalled = engine.ErrStalled
+	// ErrReplaced is what a call that was waiting for one plan returns, once the
+	// run has ended under another; see [Runner.Replace].
+	ErrReplaced = errors.New("plan replaced")
+	// ErrFenced is a runner that has lost the journal to another process. It has
+	// stopped, and the error says what it may have sent too late.
+	ErrFenced = errors.New("another process has taken over the run")
+	// ErrJournalGone is a journal that was deleted during its run. The Runner then
+	// starts nothing more, lets the copies finish and restores the configs. Until
+	// that is done, only the same Runner can resume or cancel the run.
+	ErrJournalGone = journal.ErrGone
 	// ErrNoRun is a journal that has no run in it yet.
 	ErrNoRun = errors.New("no run")
 	// ErrBusy is a journal that another runner holds, or a runner or journal

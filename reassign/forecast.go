@@ -30,6 +30,15 @@ type Outlook struct {
 	Peaks []Peak
 }
 
+// String gives the outlook in one line.
+func (o Outlook) String() string {
+	text := fmt.Sprintf("copying %v takes about %v", o.Bytes, o.Duration.Round(time.Second))
+	if o.Bottleneck.Known {
+		text += fmt.Sprintf("; broker %d is the bottleneck, and alone needs %v", o.Bottleneck.Value, o.Limit.Round(time.Second))
+	}
+	return text
+}
+
 // Peak is the most that a volume holds. Kafka frees a removed replica's space
 // a minute late, which is not counted.
 type Peak struct {
@@ -41,10 +50,10 @@ type Peak struct {
 }
 
 // Forecast runs p with the real executor against a simulation of c, offline and
-// in virtual time. Of cfg it uses the throttle, the policy, the window and
-// SkipStale; every risk counts as accepted. It needs the sizes of the partitions
-// that move, and takes their traffic into account where that is known. An
-// unlimited rate is taken as 1 GiB/s. A run that could never end gives
+// in virtual time. Of cfg it uses the throttle, the policy, the window, the
+// rules and SkipStale; every risk counts as accepted. It needs the sizes of the
+// partitions that move, and takes their traffic into account where that is known.
+// An unlimited rate is taken as 1 GiB/s. A run that could never end gives
 // [plan.ErrImpossible], with the reason.
 func Forecast(ctx context.Context, c plan.Cluster, p plan.Plan, cfg Config) (Outlook, error) {
 	cluster, err := sim.New(c, sim.Options{Horizon: 24 * time.Hour})
@@ -54,21 +63,24 @@ func Forecast(ctx context.Context, c plan.Cluster, p plan.Plan, cfg Config) (Out
 	if !slices.ContainsFunc(c.Brokers, func(b plan.Broker) bool { return !b.Offline }) {
 		return Outlook{}, fmt.Errorf("%w: the cluster has no live broker; list its brokers", plan.ErrImpossible)
 	}
-	cfg = Config{Throttle: cfg.Throttle, Policy: cfg.Policy, Window: cfg.Window, SkipStale: cfg.SkipStale}
+	cfg = Config{Throttle: cfg.Throttle, Policy: cfg.Policy, Adaptive: cfg.Adaptive, Window: cfg.Window, SkipStale: cfg.SkipStale, Rules: cfg.Rules}
 	if err := cmp.Or(checkSizes(c, p), cfg.validate()); err != nil {
 		return Outlook{}, err
 	}
 	for _, h := range p.For(c).Hazards {
 		cfg.Accept = append(cfg.Accept, h.Risk)
 	}
+	if cfg = cfg.filled(nil); !cfg.Rules.Empty() {
+		c.Rules = cfg.Rules
+	}
 	c, p.Drained = asSnapshot(c), nil // to check a drain takes no time
-	rec, _, err := engine.Open(cfg.propose(journal.Job{Plan: p}), c, nil)
+	rec, _, err := engine.Open(cfg.propose(journal.Job{Plan: p}, cluster.Now()), c, nil)
 	if err != nil {
 		return Outlook{}, err
 	}
 	opts := cfg.options()
 	opts.Undisturbed = true
-	s := &session{driver: cluster, cfg: cfg, rec: rec, engine: engine.New(rec, c, opts, cluster.Now())}
+	s := &session{driver: cluster, policy: cfg.Policy, rec: rec, engine: engine.New(rec, c, opts, cluster.Now())}
 	var out Outlook
 	out.Bottleneck, out.Limit = s.engine.Bottleneck()
 	for err == nil {
@@ -127,7 +139,7 @@ func checkSizes(c plan.Cluster, p plan.Plan) error {
 // If no rate is fast enough, the error is [plan.ErrImpossible].
 func LowestRate(ctx context.Context, c plan.Cluster, p plan.Plan, cfg Config, deadline time.Duration) (throttle.Rate, error) {
 	forecast := func(rate throttle.Rate) (Outlook, error) {
-		return Forecast(ctx, c, p, Config{Throttle: throttle.At(rate), Window: cfg.Window, SkipStale: cfg.SkipStale})
+		return Forecast(ctx, c, p, Config{Throttle: throttle.At(rate), Window: cfg.Window, SkipStale: cfg.SkipStale, Rules: cfg.Rules})
 	}
 	high := throttle.GiBps
 	best, err := forecast(high)

@@ -28,6 +28,8 @@ type Journal interface {
 //
 // It returns how long no other process can have the lock, on a monotonic clock.
 // A runner changes nothing in the cluster while that is zero or less.
+//
+// If the store itself is deleted under a writer, fail with [ErrJournalGone].
 type JournalWriter interface {
 	// Append adds an entry.
 	Append(ctx context.Context, entry []byte) error

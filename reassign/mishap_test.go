@@ -78,17 +78,16 @@ func TestRepairPassesAMoveThatTheGateHolds(t *testing.T) {
 	w.wantAt("grown-0 1\nr-0 1,2,3")
 }
 
-func TestRunWhoseThrottleIsRefusedCanBeCancelled(t *testing.T) {
+func TestTopicThatRefusesConfigsFailsAlone(t *testing.T) {
 	w := newWorld(t, "broker 1..3\na-0 1,2 size=9GiB\na-1 1,2 size=1GiB\nb-0 1,2 size=1MiB")
 	w.cfg.Window.Total = 2
 	p, odd := w.to("a-0..1 2,3\nb-0 2,3"), &oddCluster{driver: w.Driver(), guarded: "b"}
-	_, err := reassign.New(odd, w.cfg).Apply(t.Context(), p)
+	s, err := reassign.New(odd, w.cfg).Apply(t.Context(), p)
 	w.wantErr(err, kerr.PolicyViolation, `"b"`)
-	s, err := reassign.New(odd, w.cfg).Cancel(t.Context(), p)
-	if w.must(err); !s.Ended {
+	if w.wantErr(err, reassign.ErrIncomplete, "b-0"); !s.Ended || s.Done != 2 || s.Failed != 1 || len(s.Owed) > 0 {
 		t.Errorf("status = %v", s)
 	}
-	w.wantAt("a-0 1,2\nb-0 1,2")
+	w.wantAt("a-0..1 2,3\nb-0 1,2")
 	w.wantClean()
 }
 

@@ -31,19 +31,48 @@ func (x *Runner) Poll(ctx context.Context, p plan.Plan) (Status, error) {
 	if err = cmp.Or(err, plan.Plan{ClusterID: p.ClusterID}.Check(c)); err != nil {
 		return Status{}, err
 	}
-	if s = (&session{driver: x.driver, rec: rec}); recorded {
-		s.engine = engine.New(rec, c, engine.Options{Window: engine.Window(cfg.Window), ReadOnly: true}, x.driver.Now())
-	} else {
-		s.engine, s.rec = engine.Preview(engine.Proposal{Job: journal.Job{Plan: p}, Throttle: cfg.Throttle, SkipStale: cfg.SkipStale}, c, rec, x.driver.Now())
+	if recorded {
+		return x.look(ctx, rec, engine.New(rec, c, engine.Options{ReadOnly: true}, x.driver.Now()))
 	}
+	cfg.Policy = nil // only a run may call it
+	run, rec := engine.Preview(cfg.filled(nil).propose(journal.Job{Plan: p}, x.driver.Now()), c, rec)
+	status, err := x.look(ctx, rec, run)
+	if status.Started, status.RunID = false, ""; err == nil && status.Queued+status.Running == 0 && run.StepsShown(c) {
+		status.Ended, status.StepsDone = true, status.Steps
+	}
+	if err == nil && status.Queued+status.Running == 0 {
+		status.Remaining = engine.StillOn(c, p.Drained)
+	}
+	return status, err
+}
+
+// Inspect returns the journal's latest run and its status, or [ErrNoRun]. Like
+// Poll it changes nothing. Unlike [ReadJournal] it believes the cluster over the
+// journal: a move that a process sent after losing the journal counts as running
+// or done, and the rollback covers it.
+func (x *Runner) Inspect(ctx context.Context) (Run, Status, error) {
+	rec, err := x.record(ctx)
+	if err == nil && rec == nil {
+		err = errEmptyJournal
+	}
+	if err != nil {
+		return Run{}, Status{}, err
+	}
+	c, err := x.snapshotFor(ctx, rec, true)
+	if err != nil {
+		return Run{}, Status{}, err
+	}
+	status, err := x.look(ctx, rec, engine.New(rec, c, engine.Options{ReadOnly: true}, x.driver.Now()))
+	return runOf(rec), status, err
+}
+
+// look returns the status of a read-only run.
+func (x *Runner) look(ctx context.Context, rec *journal.Record, run *engine.Run) (Status, error) {
+	s := &session{driver: x.driver, rec: rec, engine: run}
 	if err := s.pass(ctx, (*engine.Run).Look); err != nil {
 		return Status{}, err
 	}
-	status := s.status()
-	if status.Started = recorded; !recorded && status.Queued+status.Running == 0 {
-		status.Ended, status.Remaining = s.engine.StepsShown(c), engine.StillOn(c, p.Drained)
-	}
-	return status, nil
+	return s.status(), nil
 }
 
 // pollSession takes a fresh look at the run, unless a pass is taking one.
@@ -59,16 +88,22 @@ func (x *Runner) pollSession(ctx context.Context, s *session) (_ Status, err err
 
 // record returns a copy of the latest run's record, or nil.
 func (x *Runner) record(ctx context.Context) (*journal.Record, error) {
-	if cfg, _, _ := x.state(); cfg.Journal != nil {
-		return readRecord(ctx, cfg.Journal)
+	cfg, _, _ := x.state()
+	if rec, _ := x.remembered(); rec != nil || cfg.Journal == nil {
+		return rec, nil
 	}
-	return x.remembered(), nil
+	return readRecord(ctx, cfg.Journal)
 }
 
-// remembered returns a copy of the record that this Runner last worked on, or nil.
-func (x *Runner) remembered() (rec *journal.Record) {
-	if _, _, s := x.state(); s != nil {
-		s.locked(func() { rec = s.rec.Clone() })
+// remembered returns a copy of the record that this Runner last worked on, if
+// no journal has it. gone is set if that is because the journal was deleted.
+func (x *Runner) remembered() (rec *journal.Record, gone error) {
+	if cfg, _, s := x.state(); s != nil {
+		s.locked(func() {
+			if gone = s.gone; cfg.Journal == nil || gone != nil {
+				rec = s.rec.Clone()
+			}
+		})
 	}
-	return rec
+	return rec, gone
 }

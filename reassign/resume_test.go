@@ -70,7 +70,7 @@ func TestBadJournalEntriesAreRefusedUntouched(t *testing.T) {
 	for words, entry := range map[string]string{
 		"invalid character": "not json",
 		"not the start":     `{"hello":"world"}`,
-		"newer release":     `{"kmove_run":2,"facts":{}}`,
+		"newer release":     `{"kmove_run":3,"facts":{}}`,
 		"change 3 of 0":     head + `{"is":"started","change":3}]}`,
 		"unknown kind":      head + `{"is":"teleported"}]}`,
 	} {

@@ -41,7 +41,9 @@ type Runner struct {
 	session, latest *session
 	cfg             Config
 	// retuned says that the throttle has been set since the last pass.
-	retuned, paused bool
+	retuned bool
+	// paused is nil until Pause or Continue is called, and the record decides.
+	paused *bool
 	// controls counts the calls that wake the sleepers.
 	controls int
 	sleepers map[*context.CancelFunc]bool
@@ -59,13 +61,13 @@ func New(a Admin, cfg Config) *Runner {
 // checks p against the cluster, the throttle, the accepted risks and the
 // caller's permissions, and changes nothing if any of that fails: the status
 // has then not Started. If the journal holds an unfinished run of p, it
-// continues that; if of another plan, it fails with [ErrBusy].
+// continues that; if of another plan, it fails with [ErrBusy]: see [Runner.Replace].
 //
 // Apply waits out dead brokers and an unreachable cluster for as long as ctx
-// lets it, except that a change fails, with its replicas in place, once all that
-// it lacks is its intended leader and that has been down or out of sync for five
-// minutes. If the run ends with changes that failed, or with a drained broker
-// not empty, the error is [ErrIncomplete].
+// and [Config.StallLimit] let it. A change that lacks only its intended leader
+// fails, with its replicas in place, once that has been down or out of sync for
+// five minutes. If the run ends with changes that failed, or with a drained
+// broker not empty, the error is [ErrIncomplete].
 //
 // When ctx ends it starts nothing more, leaves the copies in flight running
 // under their throttle, and returns what is owed in the status; call it again
@@ -100,7 +102,9 @@ func (x *Runner) Recover(ctx context.Context, broker int32) (Status, error) {
 //
 // A move that could be reverted only by an unclean election, or by breaking min
 // ISR, goes on under its throttle. The error is then [ErrIncomplete], and
-// Resume or another Cancel sees it out.
+// Resume or another Cancel sees it out. One that can go neither back nor on,
+// such as a move without a leader, does not keep the run from ending: see
+// [Run.Stranded].
 func (x *Runner) Cancel(ctx context.Context, p plan.Plan) (Status, error) {
 	return x.drive(ctx, request{job: &journal.Job{Plan: p}, cancel: true})
 }
@@ -114,12 +118,50 @@ func (x *Runner) Step(ctx context.Context, p plan.Plan) (Status, error) {
 	return x.step(ctx, request{job: &journal.Job{Plan: p}, once: true})
 }
 
+// ResumeStep is Step for the run in the journal, whatever its plan is by now.
+// An empty journal gives [ErrNoRun].
+func (x *Runner) ResumeStep(ctx context.Context) (Status, error) {
+	return x.step(ctx, request{once: true})
+}
+
+// Replace makes p the plan of the unfinished run, or starts a run of p if there
+// is none. It checks p as Apply does, and a refusal leaves the run as it was.
+//
+// Changes of the old plan that have not started are dropped. A move in flight
+// goes on if p does not list its partition, or if p wants all that it copies. Any
+// other is cancelled, and p's change follows. Where the run itself has moved a
+// partition since p was planned, p's target counts and p is not stale. The run
+// keeps its id, its throttles and its pause, and one rollback undoes all its plans.
+//
+// Replace returns once the journal has the new plan, and keeps the journal locked
+// as Step does. It makes no pass: an Apply that is blocked on this Runner goes on
+// with p, and ends with [ErrReplaced]. To be sure that the run is carried on,
+// call Resume or ResumeStep, which may share it with that Apply.
+func (x *Runner) Replace(ctx context.Context, p plan.Plan) (Status, error) {
+	s, err := x.attach(ctx, request{job: &journal.Job{Plan: p}, replace: true})
+	if err != nil {
+		return Status{}, err
+	}
+	return s.status(), x.detach(ctx, false)
+}
+
+// WindDown replaces the run's plan with an empty one, and blocks until the run
+// has ended: nothing more starts, the copies in flight finish, and the configs
+// are restored. An empty journal gives [ErrNoRun].
+func (x *Runner) WindDown(ctx context.Context) (Status, error) {
+	if _, err := x.Replace(ctx, plan.Plan{}); err != nil {
+		return Status{}, err
+	}
+	return x.Resume(ctx)
+}
+
 // Pause starts no new change until Continue. Copies in flight go on: Kafka
-// cannot pause one. A pause is not journaled.
-func (x *Runner) Pause() { x.set(func() { x.paused = true }) }
+// cannot pause one. A pause is journaled, so a resumed run stays paused until
+// its new Runner is told to Continue.
+func (x *Runner) Pause() { x.set(func() { x.paused = new(true) }) }
 
 // Continue ends a pause.
-func (x *Runner) Continue() { x.set(func() { x.paused = false }) }
+func (x *Runner) Continue() { x.set(func() { x.paused = new(false) }) }
 
 // SetThrottle replaces [Config.Throttle], from the next pass on. No copy is
 // restarted. A rate that t leaves at zero stays as the run has it.
@@ -131,12 +173,12 @@ func (x *Runner) SetThrottle(t throttle.Throttle) error {
 	return nil
 }
 
-// Close gives up the journal's lock, which only Step keeps between calls. The
-// run stays as it is, and any Runner can continue it.
+// Close gives up the journal's lock, which only Step, ResumeStep and Replace keep
+// between calls. The run stays as it is, and any Runner can continue it.
 func (x *Runner) Close() error {
 	x.busy.Lock()
 	defer x.busy.Unlock()
-	return x.release()
+	return x.release(context.Background())
 }
 
 // set changes a control, and wakes whoever sleeps between passes.

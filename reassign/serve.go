@@ -24,10 +24,12 @@ func (s *session) serve(ctx context.Context, request engine.Request) (reply engi
 		reply.Cluster, reply.Err = readSurvey(ctx, d, r.Known)
 	case engine.ReadSnapshot:
 		reply.Cluster, reply.Err = Snapshot(ctx, connection{d})
+	case engine.ValidateTopic:
+		reply.Err = d.ValidateTopic(ctx, r.Topic, r.Replicas, r.Configs)
 	case engine.AskGate:
 		reply.Err = s.cfg.Gate(ctx, Health(r))
 	case engine.AskPolicy:
-		reply.Rate = s.cfg.Policy(throttle.Signal(r))
+		reply.Rate = s.policy(throttle.Signal(r))
 	case engine.AlterConfigs:
 		reply.Errs = batched(ctx, r, d.AlterConfigs)
 	case engine.Reassign:

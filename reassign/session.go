@@ -1,15 +1,16 @@
 package reassign
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/internal/engine"
 	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/throttle"
 )
 
 // session is a run that this process has taken up: its engine, with the cluster
@@ -20,6 +21,10 @@ type session struct {
 	writer JournalWriter // nil without a journal
 	// unsaved holds the facts that are not in the journal yet.
 	unsaved []journal.Fact
+	// sent describes a write that may have reached the cluster after the lock was lost.
+	sent string
+	// policy is the config's, or the one that the record asks for.
+	policy throttle.Policy
 	// broken is the error that keeps the session from making further passes.
 	broken error
 
@@ -27,6 +32,8 @@ type session struct {
 	mu     sync.Mutex
 	rec    *journal.Record
 	engine *engine.Run
+	// gone is the error of a journal that was deleted under the run.
+	gone error
 	// events holds those that the hooks have yet to hear, and telling says that
 	// a call is at the hooks.
 	events  []engine.Event
@@ -66,46 +73,25 @@ func (s *session) pass(ctx context.Context, begin func(*engine.Run, time.Time) e
 		}
 	}()
 	err := s.exchange(ctx, s.step(begin))
+	if errors.Is(err, ErrJournalGone) {
+		err = nil // the run goes on without it
+	}
 	returned = true
 	return err
 }
 
 func (s *session) exchange(ctx context.Context, out engine.Output) error {
 	for out.Request != nil {
-		if engine.Writes(out.Request) {
-			// Appending even no facts tells a runner that it has lost the journal.
-			if err := s.save(ctx); err != nil {
-				return err
-			}
-		}
-		reply := s.serve(ctx, out.Request)
-		if err := ctx.Err(); err != nil {
+		reply, err := s.send(ctx, out.Request)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		out = s.step(func(e *engine.Run, now time.Time) engine.Output { return e.Answer(now, reply) })
 	}
-	if len(s.unsaved) > 0 {
+	if len(s.unsaved) > 0 || s.leaseLeft() <= 0 {
 		return errors.Join(out.Err, s.save(ctx))
 	}
 	return out.Err
-}
-
-// save appends the unsaved facts to the journal.
-func (s *session) save(ctx context.Context) error {
-	if s.writer == nil || s.broken != nil {
-		return s.broken
-	}
-	if err := ctx.Err(); err != nil {
-		return err // a failed write would break the session for its other callers too
-	}
-	entry, err := journal.EncodeFacts(s.unsaved)
-	if err == nil {
-		err = s.writer.Append(ctx, entry)
-	}
-	if s.unsaved = s.unsaved[:0]; err != nil {
-		s.broken = fmt.Errorf("writing the journal: %w", err)
-	}
-	return s.broken
 }
 
 // tell calls the hooks. Passes that are made meanwhile, by a hook or by another

@@ -18,15 +18,24 @@ type Status struct {
 	// which has changed nothing in the cluster, and where [Runner.Poll] finds no
 	// record of a run of the plan.
 	Started bool
-	// Ended says that nothing is left to do, other than Owed and Debts.
+	// RunID is [Run.ID].
+	RunID string
+	// Ended says that nothing is left to do, other than Owed, Debts and [Run.Stranded].
 	Ended bool
 	// Held is why no new move starts, or empty: a pause, a gate or a cancellation.
 	Held string
-	// The counts of the plan's changes in each [State].
+	// The counts of the changes in each [State]: the plan's, and those that had
+	// started under the plans that it replaced.
 	Queued, Running, Done, Skipped, Failed, Cancelled int
+	// Steps counts the plan's creations, growths and unclean elections, and
+	// StepsDone those that have succeeded.
+	Steps, StepsDone int
 
 	// BytesLeft grows with the partitions, and leaves out what will not be copied.
 	BytesDone, BytesLeft plan.Bytes
+	// BytesCopied is all that this Runner has seen arrive since it took the run
+	// up, in copies that were later cancelled too.
+	BytesCopied plan.Bytes
 	// Rate is what all copies together have lately achieved.
 	Rate throttle.Rate
 	// ETA is the time left. It is unknown while a copy cannot end.
@@ -39,11 +48,13 @@ type Status struct {
 	// Moves holds the changes that are running, stalled, skipped or failed.
 	Moves []Move
 	// Owed lists the configs that are not back to normal, with the values they
-	// will get. Once the run has ended, these are on brokers that are down; any
-	// later call with the same journal or Runner restores them if it can.
+	// will get. Once the run has ended, these are on brokers that are down, are
+	// on topics that refuse config changes, or throttle stranded moves. Any later
+	// call with the same journal or Runner restores them if it can.
 	Owed []Setting
 	// Conflicts lists the configs that someone else changed during the run,
-	// with the values found. Their changes stand.
+	// with the values found. Their changes stand, except that a throttle which
+	// they removed is set again while copies need it.
 	Conflicts []Setting
 	// Debts lists the partitions whose followers are shed, by this run or an
 	// earlier one, and not yet restored.
@@ -59,6 +70,10 @@ type Move struct {
 	State     State
 	// Stall is why it gets no further, or empty.
 	Stall Stall
+	// StalledFor is how long this process has seen it stalled.
+	StalledFor time.Duration
+	// GaveUp says that it was stalled for longer than [Config.StallLimit].
+	GaveUp bool
 	// Detail explains a stall, a skip or a failure to people.
 	Detail               string
 	BytesDone, BytesLeft plan.Bytes
@@ -75,7 +90,7 @@ const (
 	Running   State = "running"
 	Done      State = "done"
 	Skipped   State = "skipped" // its topic is gone, or it is stale and may be skipped
-	Failed    State = "failed"  // Kafka refused it, or someone else took it over
+	Failed    State = "failed"  // Kafka refused it, someone else took it over, or the run gave up
 	Cancelled State = "cancelled"
 )
 
@@ -103,7 +118,15 @@ func (s Status) String() string {
 	if total == 0 && !s.Started && !s.Ended {
 		return "not started"
 	}
-	parts := []string{fmt.Sprintf("%d of %d changes done", s.Done, total)}
+	var parts []string
+	if total > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %d changes done", s.Done, total))
+	}
+	if s.Steps > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %d topic steps done", s.StepsDone, s.Steps))
+	} else if total == 0 {
+		parts = append(parts, "nothing to change")
+	}
 	count := func(n int, what string) {
 		if n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", n, what))
@@ -144,7 +167,7 @@ func (s Status) String() string {
 func statusOf(rec *journal.Record, run *engine.Run) Status {
 	e := run.Status()
 	s := Status{
-		Started: true, Ended: rec.Ended, Held: e.Held,
+		Started: true, RunID: rec.ID, Steps: e.Steps, StepsDone: e.StepsDone, BytesCopied: e.BytesCopied, Ended: rec.Ended, Held: e.Held,
 		Queued: e.Counts[journal.Queued], Running: e.Counts[journal.Running], Done: e.Counts[journal.Done],
 		Skipped: e.Counts[journal.Skipped], Failed: e.Counts[journal.Failed], Cancelled: e.Counts[journal.Cancelled],
 		BytesDone: e.BytesDone, BytesLeft: e.BytesLeft, Rate: e.Rate, ETA: e.ETA, Throttle: detached(rec.Throttle),
@@ -161,7 +184,7 @@ func statusOf(rec *journal.Record, run *engine.Run) Status {
 
 func moveOf(m engine.Move) Move {
 	return Move{
-		Partition: m.Partition, State: State(m.State), Stall: Stall(m.Stall), Detail: m.Detail,
+		Partition: m.Partition, State: State(m.State), Stall: Stall(m.Stall), StalledFor: m.StalledFor, GaveUp: m.GaveUp, Detail: m.Detail,
 		BytesDone: m.BytesDone, BytesLeft: m.BytesLeft, Rate: m.Rate, ETA: m.ETA,
 	}
 }

@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
 // admit fills the window. A change is looked at before it starts, and one that
 // turns out not to need its place makes way for another.
 func (r *Run) admit() {
-	if r.paused || r.rec.Cancelled {
+	if r.rec.Paused || r.rec.Cancelled {
 		return
 	}
 	if r.sched.stale {
@@ -54,9 +55,13 @@ func (r *Run) mayStart(m *move) bool {
 		r.sched.link(st.broker, betweenDisks).park(m)
 		return false
 	}
-	if st.do == doSubmit && (r.opts.ReadOnly || r.paused || r.cluster.gate != "" && !m.repair) {
+	if st.do == doSubmit && (r.opts.ReadOnly || r.rec.Paused || r.cluster.gate != "" && !m.repair) {
 		r.shift(m, queued)
 		r.sched.stale = true
+		return false
+	}
+	if refusal := r.refusal(m); refusal.Refused() {
+		r.end(m, journal.Failed, false, "the rules forbid it: "+refusal.String())
 		return false
 	}
 	why, is := r.obstacle(m)
@@ -64,6 +69,31 @@ func (r *Run) mayStart(m *move) bool {
 		r.block(m, why)
 	}
 	return !is
+}
+
+// readRules takes up the rules of the cluster and of the plan.
+func (r *Run) readRules(c plan.Cluster) {
+	for _, c.Rules = range []plan.Rules{c.Rules, r.rec.Plan.Rules} {
+		if c.Rules.Empty() || r.opts.ReadOnly || r.rec.Cancelled {
+			continue
+		}
+		if book, err := c.Rulebook(rules.Options{IgnoreRacks: true}); err != nil {
+			r.say(EventWarning, "the rules do not fit the cluster, so moves are not checked against them again before they start: "+err.Error())
+		} else {
+			r.cluster.books = append(r.cluster.books, book)
+		}
+	}
+}
+
+// refusal returns the rule that forbids m to start. The whole plan was checked
+// when the run began, but a run may be resumed under other rules.
+func (r *Run) refusal(m *move) (refusal rules.Refusal) {
+	if !m.Started && m.step.do == doSubmit && m.Origin == journal.Planned {
+		for _, book := range r.cluster.books {
+			refusal = cmp.Or(refusal, book.MayChange(m.Topic, rules.Change{From: m.From.Replicas, To: m.To.Replicas, Elect: m.Elect, Temporary: m.Temporary}))
+		}
+	}
+	return refusal
 }
 
 // obstacle returns what, beside the partition's own state, keeps m from
@@ -89,50 +119,30 @@ func (r *Run) obstacle(m *move) (step, bool) {
 	return step{}, false
 }
 
-// findRoom reports whether m's new replica fits on the broker. Kafka picks a dir
-// by its number of partitions, so unless every dir has room the roomiest is pinned.
+// findRoom reports whether m's replica fits on the broker once the other copies
+// in flight have ended. Kafka picks a dir by its number of partitions, so unless
+// every dir has room the roomiest is pinned.
 func (r *Run) findRoom(m *move, broker int32) bool {
-	if dir := m.To.Dir(broker); dir != "" {
-		return r.room(m, broker, dir) >= m.size
+	disks := r.cluster.disks(broker)
+	if !disks.Sized() {
+		return true
 	}
-	best, most, all := "", plan.Bytes(-1), true
-	for _, d := range r.cluster.dirs[broker] {
-		if d.Offline || d.Cordoned {
-			continue
-		}
-		room := r.room(m, broker, d.Path)
-		if all = all && room >= m.size; room > most {
-			best, most = d.Path, room
+	for _, other := range r.moves.lists[active] {
+		if dir, left := other.incoming(broker); other != m && left > 0 {
+			disks.Reserve(dir, int64(left))
 		}
 	}
-	if !all && most >= m.size {
-		if m.pinned == nil {
+	dir := m.To.Dir(broker)
+	if dir == "" {
+		if disks.FitsEverywhere(int64(m.size)) {
+			return true
+		}
+		if dir = disks.Roomiest(); m.pinned == nil {
 			m.pinned = map[int32]string{}
 		}
-		m.pinned[broker] = best
+		m.pinned[broker] = dir
 	}
-	return all || most >= m.size
-}
-
-// room returns what a dir can take under the ceiling once the other copies in
-// flight have ended. A dir of unknown size takes anything.
-func (r *Run) room(m *move, broker int32, path string) plan.Bytes {
-	i := slices.IndexFunc(r.cluster.dirs[broker], func(d admin.Dir) bool { return d.Path == path })
-	if i < 0 || !r.cluster.dirs[broker][i].Total.Known {
-		return 1 << 62
-	}
-	d := r.cluster.dirs[broker][i]
-	room := plan.Bytes(cmp.Or(r.rec.Plan.MaxDiskFill, 1)*float64(d.Total.Value)) - (d.Total.Value - d.Usable.Value)
-	volume := r.volume(broker, path)
-	for _, other := range r.moves.lists[active] {
-		if other == m || other.phase != active || !other.listed && other.disk == nil {
-			continue
-		}
-		if dir, left := other.incoming(broker); left > 0 && (dir == "" || r.volume(broker, dir) == volume) {
-			room -= left
-		}
-	}
-	return max(room, 0)
+	return m.size == 0 || disks.Free(dir) >= int64(m.size)
 }
 
 // incoming returns what m has yet to write on the broker, and where if that is known.
@@ -150,14 +160,4 @@ func (m *move) incoming(broker int32) (dir string, left plan.Bytes) {
 	default:
 		return cmp.Or(replica.Dir, dir), m.size - replica.Size
 	}
-}
-
-// volume names the volume of a dir, uniquely within its broker.
-func (r *Run) volume(broker int32, path string) string {
-	for _, d := range r.cluster.brokers[broker].LogDirs {
-		if d.Path == path && d.Volume != "" {
-			return "volume " + d.Volume
-		}
-	}
-	return path
 }

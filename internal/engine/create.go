@@ -13,6 +13,9 @@ import (
 	"github.com/kmove/kmove/throttle"
 )
 
+// notDeleted is the detail of a re-creation that ended with the old topic in place.
+const notDeleted = "cancelled before it was deleted"
+
 // create takes a creation through its stages. seen is the topic of that name.
 func (r *Run) create(s plan.Creation, seen []admin.Partition) {
 	switch {
@@ -52,6 +55,8 @@ func (r *Run) recreate(s plan.Creation, seen []admin.Partition) {
 	}
 }
 
+// saveConfigs records the old topic's configs, once Kafka has said that it would
+// create the new one with them.
 func (r *Run) saveConfigs(s plan.Creation) {
 	r.ask(ReadConfigs{{Resource: admin.Resource{Topic: s.Topic}, From: admin.AnyBroker}}, func(reply Reply) error {
 		if err := reply.Configs[0].Err; err != nil {
@@ -65,8 +70,14 @@ func (r *Run) saveConfigs(s plan.Creation) {
 			}
 		}
 		maps.Copy(configs, s.Configs)
-		r.rec.Note(journal.Fact{Kind: journal.KindTopic, Topic: s.Topic, Stage: journal.TopicSaved, Configs: configs})
-		r.deleteAndCreate(s)
+		r.ask(ValidateTopic{s.Topic, s.Replicas, configs}, func(reply Reply) error {
+			if reply.Err != nil {
+				return r.stepError(s.Topic, fmt.Errorf("%w; that was a trial of creating it, so it was not deleted", reply.Err))
+			}
+			r.rec.Note(journal.Fact{Kind: journal.KindTopic, Topic: s.Topic, Stage: journal.TopicSaved, Configs: configs})
+			r.deleteAndCreate(s)
+			return nil
+		})
 		return nil
 	})
 }
@@ -76,9 +87,9 @@ func (r *Run) saveConfigs(s plan.Creation) {
 // request may have, with the brokers yet to show it.
 func (r *Run) deleteAndCreate(s plan.Creation) {
 	if r.rec.Cancelled && r.now.Sub(r.totals.progressed) > ledger.RewriteTime {
-		r.reach(s.Topic, journal.TopicDone, "cancelled before it was deleted")
+		r.reach(s.Topic, journal.TopicDone, notDeleted)
 	}
-	if r.rec.Cancelled || r.paused {
+	if r.rec.Cancelled || r.rec.Paused {
 		return
 	}
 	r.totals.progressed = r.now
@@ -111,9 +122,9 @@ func (r *Run) adopt(s plan.Creation, planned []admin.Partition) {
 		r.changeTopic(s.Topic, writes, func() {
 			for i, p := range seen {
 				if to := s.Replicas[i%len(s.Replicas)]; !slices.Equal(p.Replicas, to) && !r.rec.Cancelled {
-					r.rec.Note(journal.Fact{Kind: journal.KindExtra, Topic: s.Topic, TopicID: p.TopicID, Partition: int32(i), From: p.Replicas, To: to})
-					m := new(move)
-					r.add(m, r.rec.Changes[len(r.rec.Changes)-1], nil)
+					change := plan.Partition{Topic: s.Topic, Partition: int32(i), Replicas: p.Replicas}.Change(plan.Placement{Replicas: to}, "")
+					m, at := new(move), r.rec.Add(journal.Change{Change: &change, TopicID: p.TopicID, Origin: journal.Added})
+					r.add(m, r.rec.Changes[at], nil)
 					// It repairs what the run itself has broken, so no gate holds it back.
 					m.repair, r.sched.stale = true, true
 				}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -172,7 +173,7 @@ func (g *goal) departure(s *observation) step {
 		return step{do: doBlock, stall: StallNoLeader}
 	}
 	after := s.countInSync(g.To.Replicas) + len(g.added)
-	if after < min(g.minISR, len(g.To.Replicas), s.countInSync(g.From.Replicas)) {
+	if rules.BreaksMinISR(g.minISR, len(g.To.Replicas), s.countInSync(g.From.Replicas), after) {
 		return step{do: doBlock, stall: StallMinISR}
 	}
 	return step{do: doSubmit}
@@ -281,7 +282,7 @@ func (g *goal) cancellation(s *observation) step {
 		left = 0
 	}
 	drops := slices.ContainsFunc(s.Adding, func(b int32) bool { return slices.Contains(s.ISR, b) })
-	if left == 0 && (drops || g.unclean) || left < min(g.minISR, len(g.From.Replicas), s.countInSync(s.Replicas)) {
+	if left == 0 && (drops || g.unclean) || rules.BreaksMinISR(g.minISR, len(g.From.Replicas), s.countInSync(s.Replicas), left) {
 		return step{do: doCancel, stall: StallDeclined, broker: admin.AnyBroker}
 	}
 	return step{do: doCancel}

@@ -11,17 +11,20 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// ErrIncomplete is a run that did not achieve all that it was asked to.
-var ErrIncomplete = errors.New("incomplete")
+// The errors that a run can end with. Package reassign describes them.
+var (
+	ErrIncomplete = errors.New("incomplete")
+	ErrStalled    = errors.New("stalled")
+)
 
-// finish ends the run once every change and step has ended and every config
-// that can be reached is back.
+// finish ends the run once every change and step has ended or is stranded, and
+// every config that can be put back is.
 func (r *Run) finish() {
 	if b := r.rec.Recovering; b.Known && !r.steps.announcedReady && r.moves.counts[active] > 0 && r.settled() {
 		r.steps.announcedReady = true
 		r.say(EventReady, fmt.Sprintf("the throttles are in force; broker %d can start", b.Value))
 	}
-	if r.rec.Ended || r.moves.counts[ended] < len(r.moves.all) || r.steps.left() > 0 {
+	if r.rec.Ended || !r.changesEnded() || r.steps.left() > 0 {
 		return
 	}
 	// Changes may have ended since the configs were brought up to date.
@@ -46,9 +49,15 @@ func (r *Run) finish() {
 	r.then(func() {
 		r.rec.Note(journal.Fact{Kind: journal.KindFinished})
 		for _, s := range r.rec.Owed() {
-			r.say(EventWarning, fmt.Sprintf("broker %d is down and keeps its throttle; resume once it is back, to restore: %v", s.Broker, s))
+			if s.Topic == "" && !r.ledger.InForce(s.Key) {
+				r.say(EventWarning, fmt.Sprintf("broker %d is down and keeps its throttle; resume once it is back, to restore: %v", s.Broker, s))
+			}
 		}
 	})
+}
+
+func (r *Run) changesEnded() bool {
+	return r.moves.waiting() == 0 && !slices.ContainsFunc(r.moves.in(active), func(m *move) bool { return !r.stranded(m) })
 }
 
 // settled reports whether no config waits for anything but its broker. A broker
@@ -56,7 +65,7 @@ func (r *Run) finish() {
 func (r *Run) settled() bool { return r.ledger.Settled(r.cluster.live, r.now.Add(-settleTime)) }
 
 // Over reports whether the caller has nothing more to wait for.
-func (r *Run) Over() bool { return r.rec.Ended && r.settled() }
+func (r *Run) Over() bool { return r.rec.Ended && r.changesEnded() && r.settled() }
 
 // Declined reports whether all that is left of a cancelled run is changes that
 // cannot be cancelled.
@@ -105,12 +114,19 @@ func StillOn(c plan.Cluster, brokers []int32) []plan.PartitionID {
 func (r *Run) Outcome() error {
 	var errs []error
 	for _, m := range r.moves.troubled {
-		if m.State == journal.Failed {
-			errs = append(errs, &plan.PartitionError{Partition: m.ID(), Err: cmp.Or(m.refusal, errors.New(m.Detail))})
+		if m.State == journal.Failed && r.moves.byID[m.ID()] == m { // a later plan may have made up for it
+			errs = append(errs, m.failure(cmp.Or(m.refusal, errors.New(m.Detail))))
 		}
 	}
 	for _, m := range r.moves.in(active) {
-		errs = append(errs, &plan.PartitionError{Partition: m.ID(), Err: errors.New(m.explain(r.stall(m)))})
+		if m.Origin != journal.Inherited {
+			errs = append(errs, m.failure(errors.New(m.explain(r.stall(m)))))
+		}
+	}
+	for _, s := range r.rec.Owed() {
+		if refusal := r.ledger.Refusal(s.Topic); refusal != nil && slices.Contains(r.rec.Plan.Topics(), s.Topic) {
+			errs = append(errs, fmt.Errorf("restoring %v: %w", s, refusal))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.rec.Topics)) {
 		if mark := r.rec.Topics[name]; mark.Stage == journal.TopicFailed {
@@ -123,10 +139,21 @@ func (r *Run) Outcome() error {
 	}
 	const shown = 20
 	if len(errs) > shown {
-		errs = append(errs[:shown], fmt.Errorf("and %d more", len(errs)-shown))
+		rest := fmt.Errorf("and %d more", len(errs)-shown)
+		if errors.Is(errors.Join(errs[shown:]...), ErrStalled) {
+			rest = fmt.Errorf("%w, some of them %w", rest, ErrStalled)
+		}
+		errs = append(errs[:shown], rest)
 	}
 	if len(errs) == 0 {
 		return nil
 	}
 	return fmt.Errorf("%w: %w", ErrIncomplete, errors.Join(errs...))
+}
+
+func (m *move) failure(cause error) error {
+	if m.Reverting == journal.Failed {
+		cause = fmt.Errorf("%w: %w", ErrStalled, cause)
+	}
+	return &plan.PartitionError{Partition: m.ID(), Err: cause}
 }

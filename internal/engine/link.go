@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/internal/journal"
@@ -34,6 +35,10 @@ type link struct {
 	// limit is its places in the window. slots counts the changes that use one,
 	// and queued those that wait for one.
 	limit, slots, queued int
+	// slow counts the copies to it that gain nothing, and so use no place.
+	slow int
+	// widened is when its limit last grew, or it last had a free place.
+	widened time.Time
 	// writes is the in-sync traffic that the running copies charge to its quota.
 	writes float64
 	lanes  []*lane
@@ -77,12 +82,14 @@ func (l *link) pace() float64 {
 // load is the seconds that the link needs at the least.
 func (l *link) load() float64 { return l.left / l.pace() }
 
-func (l *link) full() bool { return l.slots >= l.limit }
+// full reports whether the link can start no copy. Slow copies give up their
+// places, but not without end: a broker that fetches nothing gets no more.
+func (l *link) full() bool { return l.slots >= l.limit || l.slow > l.limit }
 
 // takes reports whether the link has room for another copy. Listed partitions
 // spend quota on their writes, so a link leaves half of it for catching up.
 func (l *link) takes(writes float64) bool {
-	return l.slots == 0 || !l.full() && (writes == 0 || l.writes+writes <= l.pace()/2)
+	return !l.full() && (l.slots == 0 || writes == 0 || l.writes+writes <= l.pace()/2)
 }
 
 // park queues m for a disk slot, behind the larger ones.
@@ -106,10 +113,12 @@ type ticket struct {
 	// source is the leader's link.
 	source    *link
 	receivers []*link
-	// slotted says that it has a place on those links. disk is the link on which
-	// it has a place for a disk move.
+	// slotted says that it has a place on those links.
 	slotted bool
-	disk    *link
+	// slow says that it has given that place up, since its copy gains nothing.
+	slow bool
+	// disk is the link on which it has a place for a disk move.
+	disk *link
 	// pinned holds the dirs chosen at the start, where Kafka's choice might not fit.
 	pinned map[int32]string
 
@@ -131,6 +140,15 @@ func (m *move) countQueued(n int) {
 		m.source.queued += n
 		for _, l := range m.receivers {
 			l.queued += n
+		}
+	}
+}
+
+func (m *move) setSlow(slow bool) {
+	if m.slow != slow {
+		m.slow = slow
+		for _, l := range m.receivers {
+			l.slow += sign(slow)
 		}
 	}
 }

@@ -16,6 +16,7 @@ const (
 	queued  phase = iota // waits for a place in the window
 	blocked              // cannot start; each survey tries it again
 	parked               // waits for a place among its broker's disk moves
+	behind               // waits for an earlier change of its partition
 	active
 	ended
 	phases
@@ -26,6 +27,9 @@ type move struct {
 	goal
 	index int // in the record's changes
 	phase phase
+	// earlier is the change before it on its partition. next is the one after it,
+	// while that waits.
+	earlier, next *move
 	// seen is the latest look at its partition, and step the decision made on it.
 	seen observation
 	step step
@@ -48,8 +52,10 @@ type attempt struct {
 	// those failures began.
 	lastErr      error
 	failingSince time.Time
-	// announced is the stall that the last event reported.
-	announced Stall
+	// announced is the stall that the last event reported. stalledSince is when
+	// the change last went from having none to having one.
+	announced    Stall
+	stalledSince time.Time
 }
 
 // setErr notes a failure that may pass, or with nil the end of such failures.
@@ -62,7 +68,8 @@ func (a *attempt) setErr(err error, now time.Time) {
 
 // moves is the table of a run's changes.
 type moves struct {
-	all  []*move
+	all []*move
+	// byID holds the latest change of each partition.
 	byID map[plan.PartitionID]*move
 	// lists holds the active and the blocked changes, and may still hold ones
 	// that have left that phase; read them through in.
@@ -91,7 +98,7 @@ func (t *moves) in(p phase) []*move {
 }
 
 // waiting counts the changes that are neither active nor ended.
-func (t *moves) waiting() int { return t.counts[queued] + t.counts[blocked] + t.counts[parked] }
+func (t *moves) waiting() int { return len(t.all) - t.counts[active] - t.counts[ended] }
 
 func ids(moves []*move) []plan.PartitionID {
 	out := make([]plan.PartitionID, len(moves))
@@ -105,7 +112,20 @@ func ids(moves []*move) []plan.PartitionID {
 func (r *Run) add(m *move, c *journal.Change, p *plan.Partition) {
 	*m = move{goal: goal{Change: c}, index: len(r.moves.all), attempt: attempt{since: r.now, sent: r.now}}
 	m.setTopic(r.cluster.topics[c.Topic])
-	m.size = c.Size.Value
+	r.moves.all = append(r.moves.all, m)
+	if c.Origin == journal.Planned || c.Origin == journal.Added {
+		r.moves.byID[c.ID()] = m
+	}
+	r.moves.counts[queued]++
+	r.moves.open[c.Topic]++
+	r.layOut(m, p)
+	m.countQueued(1)
+}
+
+// layOut works out what m has to copy, and between which brokers.
+func (r *Run) layOut(m *move, p *plan.Partition) {
+	c := m.Change
+	m.size, m.placed, m.receivers = c.Size.Value, nil, nil
 	m.senders, m.added = throttle.Sides(*c.Change)
 	if b := r.rec.Recovering; b.Known {
 		m.added = []int32{b.Value}
@@ -127,10 +147,6 @@ func (r *Run) add(m *move, c *journal.Change, p *plan.Partition) {
 	for _, b := range m.added {
 		m.receivers = append(m.receivers, r.sched.link(b, receiving))
 	}
-	r.moves.all, r.moves.byID[c.ID()] = append(r.moves.all, m), m
-	r.moves.counts[queued]++
-	r.moves.open[c.Topic]++
-	m.countQueued(1)
 	r.expect(m)
 }
 
@@ -155,6 +171,7 @@ func (r *Run) shift(m *move, to phase) {
 	if to != active {
 		r.sched.useCopySlots(m, false)
 		r.sched.useDiskSlot(m, nil)
+		m.setSlow(false)
 		r.wantListed(m, false)
 		r.wantDiskRates(m, nil)
 		r.totals.progressed = r.now
@@ -183,8 +200,11 @@ func (r *Run) block(m *move, why step) {
 // end gives m its final state. moved says that the cluster has its replicas.
 func (r *Run) end(m *move, state journal.State, moved bool, detail string) {
 	r.rec.Note(journal.Fact{Kind: journal.KindEnded, Change: m.index, State: state, Moved: moved, Detail: detail})
+	seen := m.seen
 	r.retire(m)
-	r.sayOf(m, EventEnded)
+	if r.sayOf(m, EventEnded); m.next != nil && m.next.phase == behind {
+		r.queueSuccessor(m, seen)
+	}
 }
 
 // retire takes a change with a final state out of the run.
@@ -194,7 +214,7 @@ func (r *Run) retire(m *move) {
 	r.moves.states[m.State]++
 	r.moves.open[m.Topic]--
 	m.seen, m.step = observation{}, step{}
-	if m.State == journal.Skipped || m.State == journal.Failed {
+	if (m.State == journal.Skipped || m.State == journal.Failed) && m.Origin != journal.Inherited {
 		r.moves.troubled = append(r.moves.troubled, m)
 	}
 }

@@ -18,11 +18,6 @@ func (r *Run) lookAtActive() { r.look(slices.Clone(r.moves.in(active))) }
 func (r *Run) look(moves []*move) {
 	r.ask(ReadPartitions(ids(moves)), func(reply Reply) error {
 		if reply.Err != nil {
-			for _, m := range moves {
-				if m.step.do == doElect {
-					m.since = r.now // an outage says nothing of its leader
-				}
-			}
 			return reply.Err
 		}
 		r.cluster.live = reply.View.Live
@@ -30,6 +25,9 @@ func (r *Run) look(moves []*move) {
 			p := &reply.View.Partitions[i]
 			if p.Err != nil && admin.Refused(p.Err) {
 				return &plan.PartitionError{Partition: m.ID(), Err: p.Err}
+			}
+			if r.pass.outage && (m.step.isRequest() || m.lastErr != nil) {
+				m.since, m.failingSince = r.now, r.now // an outage says nothing of this change
 			}
 			m.seen.Partition, m.seen.live, m.seen.replicas = *p, reply.View.Live, m.seen.replicas[:0]
 		}
@@ -70,7 +68,7 @@ func (r *Run) lookAtReplicas(moves []*move) {
 		}
 		include(m, m.added...)
 		include(m, m.placed...)
-		if r.rec.Cancelled && m.unclean {
+		if m.unclean && (r.reverts(m) || m.next != nil) {
 			include(m, m.From.Replicas...)
 		}
 	}
@@ -108,7 +106,11 @@ func (r *Run) follow(m *move) {
 		m.unlisted = r.now
 	}
 	m.seen.mayLag = !r.opts.ReadOnly && r.now.Sub(m.unlisted) < lagTime
-	st := m.decide(&m.seen, r.rec.Recovering.Known, r.rec.Cancelled)
+	st := m.decide(&m.seen, r.rec.Recovering.Known, r.reverts(m))
+	if !r.reverts(m) && r.superseded(m, st) {
+		r.revert(m, journal.Cancelled, "the plan was replaced")
+		st = m.backward(&m.seen)
+	}
 	if m.due = st.do != doLook; !m.due {
 		m.setErr(cmp.Or(m.seen.Err, fmt.Errorf("broker %d does not say where its replica is", st.broker)), r.now)
 		r.announceStall(m)
@@ -140,7 +142,10 @@ func (r *Run) follow(m *move) {
 		// A stalled disk move may only be waiting for its broker to come up.
 		r.start(m)
 	}
-	r.sched.useCopySlots(m, len(m.added) > 0 && (st.do == doSubmit || inFlight && (st.stall == "" || st.stall == StallDeclined)))
+	copying := st.do == doSubmit || inFlight && (st.stall == "" || st.stall == StallDeclined && !r.stranded(m))
+	slow := copying && m.slowness(r.now) != ""
+	r.sched.useCopySlots(m, len(m.added) > 0 && copying && !slow)
+	m.setSlow(slow)
 	r.wantListed(m, st.do == doSubmit || inFlight)
 	r.followDisks(m)
 	r.announceStall(m)
@@ -151,7 +156,7 @@ func (r *Run) endIfHopeless(m *move) bool {
 	// A partition that someone else has changed is left to them.
 	leave := func(detail string) {
 		state := journal.Failed
-		if r.rec.SkipStale || r.rec.Cancelled {
+		if r.rec.SkipStale || r.reverts(m) {
 			state = journal.Skipped
 		}
 		r.end(m, state, false, detail)
@@ -167,9 +172,10 @@ func (r *Run) endIfHopeless(m *move) bool {
 	case st.do == doDoubt && (waited > settleTime || r.opts.ReadOnly && !m.Started):
 		leave(fmt.Sprintf("someone else left it at %v", s.Replicas))
 	case st.do == doUndone:
-		r.end(m, journal.Cancelled, false, "")
-	case st.do == doAbandon:
-		r.end(m, journal.Cancelled, !slices.Equal(m.From.Replicas, m.To.Replicas) || m.local.done > 0, "")
+		r.end(m, cmp.Or(m.Reverting, journal.Cancelled), false, m.Detail)
+	case st.do == doAbandon, st.do == doCancelDir && m.next != nil && !m.next.To.Has(st.broker) && !s.up(st.broker):
+		// A disk move that cannot be cancelled ends when the next change drops its replica.
+		r.end(m, cmp.Or(m.Reverting, journal.Cancelled), !slices.Equal(m.From.Replicas, m.To.Replicas) || m.local.done > 0, m.Detail)
 	case st.do == doElect && waited > electTime:
 		r.end(m, journal.Failed, true, fmt.Sprintf("its replicas are in place, but broker %d could not be made leader", m.To.Replicas[0]))
 	default:

@@ -19,20 +19,29 @@ var ErrRisk = errors.New("risk not accepted")
 // Proposal is a job with the terms on which the caller wants it run.
 type Proposal struct {
 	journal.Job
-	Throttle  throttle.Throttle
+	Throttle throttle.Throttle
+	Pace     journal.Pace
+	// Now is the time, which a new run's id is made of.
+	Now       time.Time
 	Accept    []plan.Risk
 	SkipStale bool
 }
 
 // Open checks a proposal against a snapshot, and returns the record of a new run
-// with the permissions that it needs. The run inherits what the record before
-// it, which may be nil, still owes.
+// with the permissions that it needs. before is the journal's latest record, or nil.
+// If that has not ended, the proposal replaces its plan.
 func Open(p Proposal, c plan.Cluster, before *journal.Record) (*journal.Record, admin.Needs, error) {
+	if before != nil && !before.Ended {
+		if err := replaceable(before); err != nil {
+			return nil, admin.Needs{}, err
+		}
+	}
 	rec := newRecord(p, c, before)
 	if p.Recovering.Known {
 		needs, err := openRecovery(rec, c)
 		return rec, needs, err
 	}
+	c = rebase(rec, c)
 	rest := markKnown(rec, c, p.SkipStale)
 	if err := rest.Check(c); err != nil {
 		return nil, admin.Needs{}, err
@@ -43,7 +52,7 @@ func Open(p Proposal, c plan.Cluster, before *journal.Record) (*journal.Record, 
 			errs = append(errs, fmt.Errorf("%w: %v; accept %q to go ahead", ErrRisk, h, h.Risk))
 		}
 	}
-	return rec, needs(rest, p.Throttle), errors.Join(append(errs, p.Throttle.Validate(rest))...)
+	return rec, needs(rest, rec.Throttle), errors.Join(append(errs, rec.Throttle.Validate(rest))...)
 }
 
 // OpenCancelled returns the record of a run that was never recorded and is to be
@@ -56,10 +65,13 @@ func OpenCancelled(p Proposal, c plan.Cluster, before *journal.Record) (*journal
 }
 
 // Preview returns a read-only run of a plan that has no record, and that record.
-func Preview(p Proposal, c plan.Cluster, before *journal.Record, now time.Time) (*Run, *journal.Record) {
-	rec := newRecord(p, c, before)
+func Preview(p Proposal, c plan.Cluster, before *journal.Record) (*Run, *journal.Record) {
+	rec := newRecord(p, c, nil)
+	if before != nil {
+		inheritOwed(rec, before, c)
+	}
 	markKnown(rec, c, true)
-	r := New(rec, c, Options{ReadOnly: true}, now)
+	r := New(rec, c, Options{ReadOnly: true}, p.Now)
 	for _, m := range r.moves.all {
 		if m.phase == queued && !m.copies {
 			r.shift(m, active) // it may be done
@@ -79,7 +91,7 @@ func (r *Run) StepsShown(c plan.Cluster) bool {
 }
 
 func newRecord(p Proposal, c plan.Cluster, before *journal.Record) *journal.Record {
-	h := journal.Header{Job: p.Job, ClusterID: c.ID, TopicIDs: map[string]string{}, SkipStale: p.SkipStale}
+	h := journal.Header{ID: runID(before, p.Now), Job: p.Job, ClusterID: c.ID, TopicIDs: map[string]string{}, SkipStale: p.SkipStale}
 	for _, name := range p.Plan.Topics() {
 		if id := c.Topics[name].ID; id != "" {
 			h.TopicIDs[name] = id
@@ -87,18 +99,13 @@ func newRecord(p Proposal, c plan.Cluster, before *journal.Record) *journal.Reco
 	}
 	rec := journal.NewRecord(h)
 	rec.Note(journal.ThrottleFact(p.Throttle))
+	rec.Note(journal.Fact{Kind: journal.KindPace, Pace: &p.Pace})
 	under, _ := unhealthy(c)
 	for _, id := range under {
 		rec.Note(journal.PartitionFact(journal.KindBaseline, id))
 	}
 	if before != nil {
-		for _, s := range before.Owed() {
-			rec.Note(journal.ConfigFact(journal.KindClaimed, s.Key, s.Value, before.Claims[s.Key].Wrote))
-		}
-		for _, d := range before.SortedDebts() {
-			rec.Note(journal.DebtFact(d.Partition, d.Was))
-		}
-		notePaidDebts(rec, c)
+		inherit(rec, before, c)
 	}
 	return rec
 }
@@ -107,15 +114,25 @@ func newRecord(p Proposal, c plan.Cluster, before *journal.Record) *journal.Reco
 // that are done. It returns the plan without its stale changes.
 func markKnown(rec *journal.Record, c plan.Cluster, skipStale bool) plan.Plan {
 	p, stale := rec.Plan, map[plan.PartitionID]bool{}
+	own := rec.Changes[:len(p.Changes)]
+	for i, ch := range own {
+		if ch.Change != &rec.Plan.Changes[i] { // it was rebased
+			if &p.Changes[0] == &rec.Plan.Changes[0] {
+				p.Changes = slices.Clone(p.Changes)
+			}
+			p.Changes[i] = *ch.Change
+		}
+	}
 	if skipStale {
 		for _, id := range p.Stale(c) {
 			stale[id] = true
 		}
 	}
-	for i, ch := range rec.Changes {
+	for i, ch := range own {
 		switch now := find(c, ch.ID()); {
 		case stale[ch.ID()]:
 			rec.Note(journal.Fact{Kind: journal.KindEnded, Change: i, State: journal.Skipped, Detail: "it was changed or deleted after the plan was made"})
+		case ch.Change != &rec.Plan.Changes[i]: // it may have to wait for an earlier change
 		case now != nil && (underWay(ch.Change, now) || rec.Cancelled && slices.Equal(now.Replicas, ch.To.Replicas)):
 			rec.Note(journal.Fact{Kind: journal.KindStarted, Change: i})
 		}
@@ -160,11 +177,10 @@ func openRecovery(rec *journal.Record, c plan.Cluster) (admin.Needs, error) {
 	var copies plan.Plan
 	for _, p := range c.Partitions {
 		if others := slices.DeleteFunc(slices.Clone(p.Replicas), func(b int32) bool { return b == broker }); len(others) > 0 && len(others) < len(p.Replicas) {
-			rec.Note(journal.Fact{Kind: journal.KindExtra, Topic: p.Topic, TopicID: c.Topics[p.Topic].ID, Partition: p.Partition, From: p.Replicas, To: p.Replicas})
-			rec.Note(journal.Fact{Kind: journal.KindStarted, Change: len(rec.Changes) - 1})
-			copies.Changes = append(copies.Changes, plan.Change{
-				Topic: p.Topic, Partition: p.Partition, From: plan.Placement{Replicas: others}, To: plan.Placement{Replicas: p.Replicas},
-			})
+			change := plan.Change{Topic: p.Topic, Partition: p.Partition, From: plan.Placement{Replicas: p.Replicas}, To: plan.Placement{Replicas: p.Replicas}}
+			rec.Add(journal.Change{Change: &change, TopicID: c.Topics[p.Topic].ID, Origin: journal.Added, Started: true})
+			change.From.Replicas = others
+			copies.Changes = append(copies.Changes, change)
 		}
 	}
 	n := needs(copies, rec.Throttle)
@@ -173,20 +189,21 @@ func openRecovery(rec *journal.Record, c plan.Cluster) (admin.Needs, error) {
 }
 
 func needs(p plan.Plan, t throttle.Throttle) admin.Needs {
-	n := admin.Needs{Alter: len(p.Changes)+len(p.Unclean) > 0}
+	n := admin.Needs{Alter: len(p.Changes)+len(p.Unclean) > 0, Elect: len(p.Unclean) > 0}
 	limited := slices.ContainsFunc(append(slices.Collect(maps.Values(t.Brokers)), t.Default), func(r throttle.Rates) bool {
 		return limits(r.Out) || limits(r.In) || limits(r.Disk)
 	})
 	configured := map[string]bool{}
 	for _, c := range p.Changes {
 		cost := c.Cost()
+		n.Elect, n.MoveDirs = n.Elect || c.Elects(), n.MoveDirs || cost.DiskMoves > 0
 		n.BrokerConfigs = n.BrokerConfigs || limited && cost.Moves+cost.DiskMoves > 0
 		if limited && cost.Moves > 0 {
 			configured[c.Topic] = true
 		}
 	}
 	for _, s := range p.Cuts {
-		configured[s.Topic] = true
+		n.Cut, configured[s.Topic] = append(n.Cut, s.Topic), true
 	}
 	for _, s := range p.Growths {
 		n.Grow = append(n.Grow, s.Topic)
@@ -209,7 +226,19 @@ func (r *Run) Warn(c plan.Cluster, journaled bool) {
 	if !journaled && (len(p.Cuts) > 0 || slices.ContainsFunc(p.Creations, func(s plan.Creation) bool { return s.Replace })) {
 		r.say(EventWarning, "there is no journal: if this process dies, nothing will put back the topic's configs")
 	}
-	if n := r.moves.counts[active]; n > 0 && !r.rec.Recovering.Known {
+	n, emptied := 0, map[int32]bool{}
+	for _, m := range r.moves.all[:len(p.Changes)] {
+		if m.phase == active {
+			n++
+		}
+		for _, b := range m.From.Replicas {
+			if r.cluster.brokers[b].Offline && !m.To.Has(b) && !emptied[b] {
+				emptied[b] = true
+				r.say(EventWarning, admin.StrayWarning(b))
+			}
+		}
+	}
+	if n > 0 {
 		r.say(EventWarning, fmt.Sprintf("%d of the plan's moves are in flight already; any throttles found on them will be left as found", n))
 	}
 }

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/internal/journal"
@@ -30,6 +33,10 @@ type pass struct {
 	errs []error
 	// failingSince is when passes began to fail, or zero.
 	failingSince time.Time
+	// controllerErr is a write of this pass that the controller did not answer.
+	controllerErr error
+	// outage says that the last pass could not reach the cluster or its controller.
+	outage bool
 }
 
 // task is a request with the function that takes its reply. With no request,
@@ -41,11 +48,13 @@ type task struct {
 
 // Pass begins a pass: observe, decide, record, act.
 func (r *Run) Pass(now time.Time) Output {
-	return r.begin(now, r.consultFirst, r.lookAtActive, r.closeReadings, r.takeSteps, r.tendCuts, r.survey, r.admit, r.syncConfigs, r.act, r.finish)
+	return r.begin(now, r.consultFirst, r.lookAtActive, r.closeReadings, r.takeSteps, r.tendCuts, r.survey, r.giveUp, r.admit, r.syncConfigs, r.act, r.finish)
 }
 
 // Look begins a pass that only observes, for an up-to-date [Run.Status].
-func (r *Run) Look(now time.Time) Output { return r.begin(now, r.consultFirst, r.lookAtActive) }
+func (r *Run) Look(now time.Time) Output {
+	return r.begin(now, r.consultFirst, r.lookAtActive, r.lookAtConfigs)
+}
 
 // Flush returns the facts and events that have gathered outside a pass.
 func (r *Run) Flush() Output {
@@ -55,7 +64,7 @@ func (r *Run) Flush() Output {
 }
 
 func (r *Run) begin(now time.Time, stages ...func()) Output {
-	r.pass.todo, r.pass.added, r.pass.errs = nil, nil, nil
+	r.pass.todo, r.pass.added, r.pass.errs, r.pass.controllerErr = nil, nil, nil, nil
 	r.then(stages...)
 	r.now = now
 	return r.advance(nil)
@@ -63,7 +72,9 @@ func (r *Run) begin(now time.Time, stages ...func()) Output {
 
 // Answer takes the reply to the latest request.
 func (r *Run) Answer(now time.Time, reply Reply) Output {
-	r.now = now
+	if r.now = now; len(reply.Errs) > 0 && !slices.ContainsFunc(reply.Errs, func(err error) bool { return !controllerFailed(err) }) {
+		r.pass.controllerErr = reply.Errs[0]
+	}
 	return r.advance(r.pass.next(reply))
 }
 
@@ -80,19 +91,25 @@ func (r *Run) advance(err error) Output {
 			return out
 		}
 	}
-	if err == nil {
-		err = errors.Join(p.errs...)
-	}
-	if err == nil {
+	p.outage = err != nil || p.controllerErr != nil
+	out := Output{Err: cmp.Or(err, errors.Join(p.errs...))}
+	switch failure := cmp.Or(out.Err, p.controllerErr); {
+	case failure == nil:
 		p.failingSince = time.Time{}
-	} else if p.failingSince.IsZero() {
-		if p.failingSince = r.now; !admin.Refused(err) {
-			r.say(EventWarning, "trying again: "+err.Error())
-		}
+	case !p.failingSince.IsZero():
+	case controllerFailed(failure):
+		p.failingSince = r.now
+		r.say(EventWarning, "the controller does not answer, as during its restart or failover; copies go on, and nothing starts until it is back: "+failure.Error())
+	case !admin.Refused(failure):
+		p.failingSince = r.now
+		r.say(EventWarning, "trying again: "+failure.Error())
 	}
-	out := r.Flush()
-	out.Err = err
+	out.Facts, out.Events, r.events = r.rec.TakeUnsaved(), r.events, nil
 	return out
+}
+
+func controllerFailed(err error) bool {
+	return err != nil && (errors.Is(err, kerr.NotController) || errors.Is(err, kerr.RequestTimedOut))
 }
 
 func (p *pass) next(reply Reply) error {

@@ -29,9 +29,10 @@ type gauge struct{ done, left plan.Bytes }
 // totals is how far the whole run has come.
 type totals struct {
 	bytes gauge
-	// copying is the rate at which bytes arrive. copied is those of this pass.
-	copying meter
-	copied  float64
+	// copying is the rate at which bytes arrive. copied is those of this pass,
+	// and arrived all that this process has seen.
+	copying         meter
+	copied, arrived float64
 	// These are when the run was taken up, was last measured, and last got further.
 	began, measured, progressed time.Time
 }
@@ -136,7 +137,7 @@ func (r *Run) measure(m *move) {
 	}
 	net.left = m.size*plan.Bytes(len(m.added)) - net.done
 	do := m.step.do
-	r.takeReading(m, net, m.measureDisks(), (do == doCopy || do == doCopyDir) && m.step.stall == "" || do == doFinish || do == doElect)
+	r.takeReading(m, net, m.measureDisks(), (do == doCopy || do == doCopyDir) && m.step.stall == "" || do == doFinish || do == doElect || do == doCancel)
 }
 
 // measureDisks returns the gauge of m's disk moves, or the last one if a broker
@@ -164,13 +165,14 @@ func (r *Run) closeReadings() {
 	t := &r.totals
 	seconds := r.now.Sub(t.measured).Seconds()
 	t.copying.add(t.copied, seconds)
-	t.copied, t.measured = 0, r.now
+	t.arrived, t.copied, t.measured = t.arrived+t.copied, 0, r.now
 	for _, l := range r.sched.links {
 		if l.slots > 0 || l.closed != 0 {
 			l.closing.add(l.closed, seconds)
 		}
 		l.closed = 0
 	}
+	r.adaptWindow()
 }
 
 func seconds(s float64) time.Duration {

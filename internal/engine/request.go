@@ -1,7 +1,11 @@
 package engine
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
@@ -35,6 +39,8 @@ type (
 	ReadPlacement struct{ Known map[string]plan.Topic }
 	// ReadSnapshot is answered with the whole Cluster, or Err.
 	ReadSnapshot struct{}
+	// ValidateTopic is answered with the Err that creating the topic would give.
+	ValidateTopic CreateTopic
 	// AskGate is answered with an Err that holds back new moves, or none.
 	AskGate struct {
 		Cluster plan.Cluster
@@ -83,6 +89,7 @@ func (ReadLogDirs) isRequest()    {}
 func (ReadConfigs) isRequest()    {}
 func (ReadPlacement) isRequest()  {}
 func (ReadSnapshot) isRequest()   {}
+func (ValidateTopic) isRequest()  {}
 func (AskGate) isRequest()        {}
 func (AskPolicy) isRequest()      {}
 func (AlterConfigs) isRequest()   {}
@@ -92,3 +99,39 @@ func (Elect) isRequest()          {}
 func (CreateTopic) isRequest()    {}
 func (GrowTopic) isRequest()      {}
 func (DeleteTopic) isRequest()    {}
+
+// Describe says in a few words what a request that [Writes] changes.
+func Describe(request Request) string {
+	switch r := request.(type) {
+	case AlterConfigs:
+		return "config changes: " + few(r, func(w admin.ConfigWrite) string {
+			return journal.Setting{Key: journal.Key{Resource: w.Resource, Name: w.Key}, Value: journal.Value{Text: w.Value, Set: !w.Delete}}.String()
+		})
+	case Reassign:
+		return "reassignments of " + few(r, func(t admin.Target) string { return t.Partition.String() })
+	case MoveDirs:
+		return "disk moves of " + few(r, func(m admin.DirMove) string { return m.Partition.String() })
+	case Elect:
+		return "elections for " + few(r.Partitions, plan.PartitionID.String)
+	case CreateTopic:
+		return fmt.Sprintf("the creation of topic %q", r.Topic)
+	case GrowTopic:
+		return fmt.Sprintf("new partitions for topic %q", r.Topic)
+	case DeleteTopic:
+		return fmt.Sprintf("the deletion of topic %q", r.Topic)
+	}
+	return ""
+}
+
+// few names the first items of a list, and counts the rest.
+func few[T any](items []T, name func(T) string) string {
+	const shown = 10
+	var names []string
+	for _, item := range items[:min(len(items), shown)] {
+		names = append(names, name(item))
+	}
+	if len(items) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(items)-shown))
+	}
+	return strings.Join(names, ", ")
+}

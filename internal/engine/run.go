@@ -36,7 +36,6 @@ const (
 
 // Options say how one process runs a record.
 type Options struct {
-	Window Window
 	// PollInterval is the longest wait between passes. Zero suits it to the run.
 	PollInterval time.Duration
 	// Gate and Policy say that the caller answers [AskGate] and [AskPolicy].
@@ -64,21 +63,27 @@ type Run struct {
 	totals  totals
 	pass    pass
 
-	paused bool
-	events []Event
+	// stallLimit is how long a change may be stalled. Zero is for ever.
+	stallLimit time.Duration
+	events     []Event
 }
 
 // New takes up a record, given a snapshot of the cluster with its partitions sorted.
 func New(rec *journal.Record, c plan.Cluster, opts Options, now time.Time) *Run {
+	reopenLateMoves(rec, c)
 	r := &Run{
 		rec: rec, opts: opts, now: now,
-		moves: newMoves(len(rec.Changes)), sched: newScheduler(opts.Window, rec.Throttle), steps: newTopicSteps(rec),
-		cluster: newKnowledge(c, now), totals: totals{began: now, measured: now, progressed: now},
+		moves: newMoves(len(rec.Changes)), sched: newScheduler(rec.Pace.Window, rec.Throttle), steps: newTopicSteps(rec),
+		cluster: newKnowledge(c, rec.Plan, now), totals: totals{began: now, measured: now, progressed: now},
 	}
 	if rec.Ended && opts.ReadOnly {
 		notePaidDebts(rec, c)
 	}
+	r.readRules(c)
 	r.ledger = ledger.New(rec, configOwner{r}, now)
+	if rec.Resumed && !othersMoving(rec, c) {
+		r.ledger.RecheckReleased(now)
+	}
 	all := make([]move, len(rec.Changes))
 	for i, change := range rec.Changes {
 		r.add(&all[i], change, find(c, change.ID()))
@@ -88,6 +93,7 @@ func New(rec *journal.Record, c plan.Cluster, opts Options, now time.Time) *Run 
 			r.retire(m)
 		}
 	}
+	r.linkSuccessors()
 	r.reconsider(c)
 	for _, m := range r.moves.all {
 		if cut := r.steps.cuts[m.Topic]; cut != nil {
@@ -111,8 +117,25 @@ func New(rec *journal.Record, c plan.Cluster, opts Options, now time.Time) *Run 
 
 // SetPaused stops or resumes the starting of changes.
 func (r *Run) SetPaused(paused bool) {
-	if r.paused != paused {
-		r.paused, r.sched.changed = paused, true
+	if r.rec.Paused != paused && !r.rec.Ended {
+		r.rec.Note(journal.Fact{Kind: journal.KindPaused, Set: paused})
+		r.sched.changed = true
+	}
+}
+
+// SetStallLimit has the run give up on changes that are stalled for that long.
+// With zero it waits for ever.
+func (r *Run) SetStallLimit(d time.Duration) { r.stallLimit = d }
+
+// StartNoMore ends the changes and the steps that have not started.
+func (r *Run) StartNoMore(now time.Time, why string) {
+	r.now = now
+	r.say(EventWarning, why)
+	r.steps.dropUnstarted(r.rec)
+	for _, m := range r.moves.all {
+		if m.phase != ended && !m.Started {
+			r.end(m, journal.Cancelled, false, "")
+		}
 	}
 }
 
@@ -139,7 +162,7 @@ func (r *Run) holding() string {
 	switch {
 	case r.rec.Cancelled:
 		return "cancelled"
-	case r.paused:
+	case r.rec.Paused:
 		return "paused"
 	}
 	return r.cluster.gate

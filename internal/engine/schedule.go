@@ -5,17 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/throttle"
 )
-
-// Window limits what is in flight. Package reassign describes its fields.
-type Window struct{ Out, In, Total, Leaders, Disk, DiskBrokers int }
-
-func (w Window) withDefaults() Window {
-	w.Out, w.In, w.Total = cmp.Or(w.Out, 8), cmp.Or(w.In, 8), cmp.Or(w.Total, 500)
-	w.Leaders, w.Disk, w.DiskBrokers = cmp.Or(w.Leaders, 1000), cmp.Or(w.Disk, 2), cmp.Or(w.DiskBrokers, w.Total)
-	return w
-}
 
 // lane is the queue of the copies from one broker to another, best first. A
 // change with two receivers is in two lanes, and stale entries are skipped.
@@ -58,10 +50,11 @@ func (l *lane) next() *move {
 // busiest link, so the busiest links choose first and keep their windows full;
 // large copies go before small ones, which fill the gaps at the end.
 type scheduler struct {
-	window   Window
-	throttle throttle.Throttle
-	byBroker map[int32]*[directions]link
-	links    []*link
+	// given is the caller's window, and window the same with its defaults.
+	given, window journal.Window
+	throttle      throttle.Throttle
+	byBroker      map[int32]*[directions]link
+	links         []*link
 	// first and last are the best and the worst rank in the lanes.
 	first, last rank
 	copyless    []*move // changes that copy nothing between brokers, best first
@@ -72,8 +65,8 @@ type scheduler struct {
 	changed, stale bool
 }
 
-func newScheduler(w Window, t throttle.Throttle) scheduler {
-	return scheduler{window: w.withDefaults(), throttle: t, byBroker: map[int32]*[directions]link{}, stale: true}
+func newScheduler(w journal.Window, t throttle.Throttle) scheduler {
+	return scheduler{given: w, window: withDefaults(w), throttle: t, byBroker: map[int32]*[directions]link{}, stale: true}
 }
 
 func (s *scheduler) link(broker int32, d direction) *link {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/internal/ledger"
 )
 
@@ -32,12 +33,13 @@ const slowTime = 2 * time.Minute
 // stall returns why m gets no further, or "".
 func (r *Run) stall(m *move) Stall {
 	switch do := m.step.do; {
-	case m.phase == ended || m.phase == queued:
+	case m.phase == ended || m.phase == queued || m.phase == behind:
 	case m.step.stall != "":
 		return m.step.stall
 	case m.refusal != nil:
 		return StallDeclined
-	case m.lastErr != nil && r.now.Sub(m.failingSince) > settleTime:
+	case r.pass.outage && do != doCopy && do != doCopyDir: // one warning covers them all
+	case m.lastErr != nil && !r.pass.outage && r.now.Sub(m.failingSince) > settleTime:
 		return StallRetrying
 	case (do == doSubmit || do == doMoveDir) && m.phase == active && r.now.Sub(m.since) > ledger.RewriteTime && !m.sent.After(m.since):
 		return StallThrottle
@@ -68,10 +70,55 @@ func (r *Run) queuesForThread(m *move) bool {
 
 func (r *Run) announceStall(m *move) {
 	if stall := r.stall(m); stall != m.announced {
+		if m.announced == "" {
+			m.stalledSince = r.now
+		}
 		if m.announced = stall; stall != "" && !r.rec.Recovering.Known {
 			r.sayOf(m, EventStalled)
 		}
 	}
+}
+
+// giveUp reverts the changes that have been stalled for longer than the limit.
+// Those that a partition under min ISR has held back for as long end too.
+func (r *Run) giveUp() {
+	if r.stallLimit <= 0 || r.rec.Cancelled || r.rec.Recovering.Known {
+		return
+	}
+	abandon := func(m *move, why string) {
+		if r.revert(m, journal.Failed, fmt.Sprintf("given up after %v: %s", r.stallLimit, why)); !m.Started {
+			r.end(m, journal.Failed, false, m.Detail)
+		}
+	}
+	for _, m := range slices.Concat(r.moves.in(active), r.moves.in(blocked)) {
+		switch stall := r.stall(m); {
+		case stall == "" || m.announced == "" || r.now.Sub(m.stalledSince) < r.stallLimit:
+		case stall == StallTopic && r.holding() != "": // its step waits for the caller
+		case !r.reverts(m):
+			abandon(m, m.explain(stall))
+		case m.next != nil && m.next.phase == behind && r.stranded(m):
+			abandon(m.next, "its earlier move cannot be cancelled: "+m.explain(stall))
+		}
+	}
+	if since := r.cluster.underSince; !since.IsZero() && r.now.Sub(since) >= r.stallLimit {
+		for _, m := range r.moves.all {
+			if m.phase == parked || m.phase == queued && !m.repair {
+				abandon(m, r.cluster.gate)
+			}
+		}
+	}
+}
+
+// stranded reports whether m is to be reverted, but can go neither back nor on
+// until someone repairs the cluster. A run ends without it, and the next inherits it.
+func (r *Run) stranded(m *move) bool {
+	switch stall := r.stall(m); {
+	case !r.reverts(m) || stall != StallDeclined:
+		return r.reverts(m) && stall == StallRetrying
+	case m.step.do == doCancelDir:
+		return !m.seen.up(m.step.broker)
+	}
+	return m.inFlight(&m.seen).stall != "" || m.slowness(r.now) != ""
 }
 
 // explain puts m's stall in words.

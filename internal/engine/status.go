@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -12,12 +13,13 @@ import (
 
 // Status is what a run knows beyond its record. Package reassign describes the fields.
 type Status struct {
-	Held                 string
-	Counts               map[journal.State]int
-	BytesDone, BytesLeft plan.Bytes
-	Rate                 throttle.Rate
-	ETA                  plan.Optional[time.Duration]
-	Moves                []Move
+	Held                              string
+	Counts                            map[journal.State]int
+	Steps, StepsDone                  int
+	BytesDone, BytesLeft, BytesCopied plan.Bytes
+	Rate                              throttle.Rate
+	ETA                               plan.Optional[time.Duration]
+	Moves                             []Move
 }
 
 // Move is how one change stands. Package reassign describes the fields.
@@ -25,6 +27,8 @@ type Move struct {
 	Partition            plan.PartitionID
 	State                journal.State
 	Stall                Stall
+	StalledFor           time.Duration
+	GaveUp               bool
 	Detail               string
 	BytesDone, BytesLeft plan.Bytes
 	Rate                 throttle.Rate
@@ -81,10 +85,14 @@ func (r *Run) sayOf(m *move, kind EventKind) {
 
 func (r *Run) describe(m *move) Move {
 	out := Move{Partition: m.ID(), State: m.State, Detail: m.Detail, BytesDone: m.done(), BytesLeft: m.left()}
+	out.GaveUp = m.Reverting == journal.Failed && m.State != journal.Done
 	if m.phase == ended {
 		return out
 	}
 	out.State, out.Stall = journal.Queued, r.stall(m)
+	if out.Stall != "" && m.announced != "" {
+		out.StalledFor = r.now.Sub(m.stalledSince)
+	}
 	if out.Detail = m.explain(out.Stall); m.phase == active {
 		out.State, out.Rate = journal.Running, throttle.Rate(m.copying.rate())
 		if rate := m.closing.rate(); out.Stall == "" && rate > 0 {
@@ -98,10 +106,16 @@ func (r *Run) describe(m *move) Move {
 func (r *Run) Status() Status {
 	s := Status{
 		Counts:    map[journal.State]int{journal.Queued: r.moves.waiting(), journal.Running: r.moves.counts[active]},
-		BytesDone: r.totals.bytes.done, BytesLeft: r.totals.bytes.left,
+		BytesDone: r.totals.bytes.done, BytesLeft: r.totals.bytes.left, BytesCopied: plan.Bytes(r.totals.arrived + r.totals.copied),
+		Steps: len(r.rec.Plan.Creations) + len(r.rec.Plan.Growths) + len(r.rec.Plan.Unclean), StepsDone: r.stepsDone(),
 	}
 	for state, n := range r.moves.states {
 		s.Counts[state] += n
+	}
+	for _, m := range r.moves.all[len(r.rec.Plan.Changes):] {
+		if m.Origin == journal.Inherited { // it is an earlier run's to count
+			s.Counts[cmp.Or(m.State, journal.Running)]--
+		}
 	}
 	for _, m := range slices.Concat(r.moves.in(active), r.moves.in(blocked), r.moves.troubled) {
 		s.Moves = append(s.Moves, r.describe(m))

@@ -52,20 +52,41 @@ func newTopicSteps(rec *journal.Record) topicSteps {
 // left counts the steps that have not ended.
 func (t *topicSteps) left() int { return len(t.creations) + len(t.growths) + len(t.unclean) }
 
+// stepsDone counts the steps that have succeeded.
+func (r *Run) stepsDone() (n int) {
+	for _, mark := range r.rec.Topics {
+		if mark.Stage == journal.TopicDone && mark.Detail != notDeleted {
+			n++
+		}
+	}
+	for _, id := range r.rec.Plan.Unclean {
+		if !r.rec.Cancelled && r.rec.Topics[id.Topic].Stage != journal.TopicFailed && !slices.Contains(r.steps.unclean, id) {
+			n++
+		}
+	}
+	return n
+}
+
+// dropUnstarted keeps only the topics that may have been deleted. Those are
+// created again, whatever else is stopped.
+func (t *topicSteps) dropUnstarted(rec *journal.Record) {
+	t.creations = slices.DeleteFunc(t.creations, func(s plan.Creation) bool { return rec.Topics[s.Topic].Stage == "" })
+	t.growths, t.unclean = nil, nil
+	clear(t.awaited)
+}
+
 // takeSteps takes each creation, growth and unclean election one request further.
 func (r *Run) takeSteps() {
 	t := &r.steps
 	if r.rec.Cancelled {
-		// A topic that is deleted is created again, whatever else is stopped.
-		t.creations = slices.DeleteFunc(t.creations, func(s plan.Creation) bool { return r.rec.Topics[s.Topic].Stage == "" })
-		t.growths, t.unclean = nil, nil
+		t.dropUnstarted(r.rec)
 	}
 	for _, s := range t.creations {
-		if !r.paused || r.rec.Topics[s.Topic].Stage != "" {
+		if !r.rec.Paused || r.rec.Topics[s.Topic].Stage != "" {
 			r.lookAtTopic(s.Topic, len(s.Replicas), func(seen []admin.Partition) { r.create(s, seen) })
 		}
 	}
-	if r.paused {
+	if r.rec.Paused {
 		t.electingSince = time.Time{}
 		return
 	}
@@ -99,13 +120,18 @@ func (r *Run) reach(topic string, stage journal.Stage, detail string) {
 }
 
 // stepError takes a failed request for a topic's step. A refusal fails the step,
-// and anything else is tried again in the next pass. A topic that the run has
-// deleted is never given up on: the refusal stops the run, which can be resumed.
+// and anything else is tried again in the next pass. For a topic that the run
+// has deleted, a refusal stops the run: resuming tries again, and cancelling gives up.
 func (r *Run) stepError(topic string, err error) error {
-	switch wrapped := (&plan.TopicError{Topic: topic, Err: err}); {
+	switch wrapped, mark := (&plan.TopicError{Topic: topic, Err: err}), r.rec.Topics[topic]; {
 	case !admin.Refused(err):
 		r.pass.errs = append(r.pass.errs, wrapped)
-	case errors.Is(err, admin.ErrDenied) || r.rec.Topics[topic].Stage == journal.TopicDeleted:
+	case mark.Stage == journal.TopicDeleted && r.rec.Cancelled:
+		r.reach(topic, journal.TopicFailed, fmt.Sprintf("it is deleted, and Kafka refused to create it again: %v; its configs were %v", err, mark.Configs))
+	case mark.Stage == journal.TopicDeleted:
+		wrapped.Err = fmt.Errorf("it is deleted, and Kafka refuses to create it again; remove the cause and resume, or cancel to give up: %w", err)
+		return wrapped
+	case errors.Is(err, admin.ErrDenied) && !r.rec.Cancelled:
 		return wrapped
 	default:
 		r.reach(topic, journal.TopicFailed, "Kafka refused: "+err.Error())

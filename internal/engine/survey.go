@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sort"
 	"time"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
@@ -19,12 +22,18 @@ const (
 
 // knowledge is the latest that a run knows of the cluster as a whole.
 type knowledge struct {
-	live       []int32
-	brokers    map[int32]plan.Broker
-	dirs       map[int32][]admin.Dir
-	topics     map[string]plan.Topic
+	live    []int32
+	brokers map[int32]plan.Broker
+	dirs    map[int32][]admin.Dir
+	topics  map[string]plan.Topic
+	// ceiling is the share of a volume that no copy may fill it beyond.
+	ceiling float64
+	// books holds the caller's rules and the plan's, where there are any.
+	books      []*rules.Book
 	partitions int
 	health
+	// removals counts how often someone else has removed each throttle config.
+	removals map[journal.Key]int
 	// These are when the run last surveyed the cluster, read the topics'
 	// settings, asked the policy and rechecked its configs.
 	surveyed, settingsRead, adjusted, rechecked time.Time
@@ -34,17 +43,22 @@ type knowledge struct {
 type health struct {
 	// gate is why the gate is closed, or empty.
 	gate string
+	// underSince is when the gate closed for a partition under min ISR, or zero.
+	underSince time.Time
+	// strained says that replicas have fallen out of sync during the run.
+	strained bool
 	// laggedAtFirst holds the partitions that lagged when the run was taken up.
 	laggedAtFirst map[plan.PartitionID]bool
 	// first is the snapshot of that time, until the gate has judged it.
 	first *plan.Cluster
 }
 
-func newKnowledge(c plan.Cluster, now time.Time) knowledge {
+func newKnowledge(c plan.Cluster, p plan.Plan, now time.Time) knowledge {
 	k := knowledge{
 		brokers: map[int32]plan.Broker{}, dirs: map[int32][]admin.Dir{}, health: health{laggedAtFirst: map[plan.PartitionID]bool{}, first: &c},
-		settingsRead: now, adjusted: now, rechecked: now,
+		removals: map[journal.Key]int{}, settingsRead: now, adjusted: now, rechecked: now,
 	}
+	k.ceiling = min(cmp.Or(p.MaxDiskFill, p.Rules.MaxDiskFill, 1), cmp.Or(c.Rules.MaxDiskFill, 1))
 	k.update(c, now)
 	for _, b := range c.Brokers {
 		k.brokers[b.ID] = b
@@ -58,6 +72,20 @@ func newKnowledge(c plan.Cluster, now time.Time) knowledge {
 
 func (k *knowledge) update(c plan.Cluster, now time.Time) {
 	k.surveyed, k.partitions, k.topics, k.live = now, len(c.Partitions), c.Topics, liveBrokers(c)
+}
+
+// disks returns the account of a broker's volumes, as it last reported them.
+func (k *knowledge) disks(broker int32) *rules.Disks {
+	dirs := make([]rules.Dir, len(k.dirs[broker]))
+	for i, d := range k.dirs[broker] {
+		dirs[i] = rules.Dir{
+			Path: d.Path, Total: int64(d.Total.Value), Other: int64(d.Total.Value - d.Usable.Value), Sized: d.Total.Known, Offline: d.Offline, Cordoned: d.Cordoned,
+		}
+		if j := slices.IndexFunc(k.brokers[broker].LogDirs, func(o plan.LogDir) bool { return o.Path == d.Path }); j >= 0 {
+			dirs[i].Volume = k.brokers[broker].LogDirs[j].Volume
+		}
+	}
+	return rules.NewDisks(dirs, k.ceiling)
 }
 
 // surveyDue reports whether it is time to look at the whole cluster. That is the
@@ -124,8 +152,12 @@ func (r *Run) consult(c plan.Cluster) {
 	under, lagging := unhealthy(c)
 	under = slices.DeleteFunc(under, func(id plan.PartitionID) bool { return r.rec.Baseline[id] })
 	lagging = slices.DeleteFunc(lagging, func(id plan.PartitionID) bool { return r.cluster.laggedAtFirst[id] })
+	if r.cluster.strained = len(lagging) > 0; len(under) == 0 {
+		r.cluster.underSince = time.Time{}
+	}
 	switch {
 	case len(under) > 0:
+		r.cluster.underSince = cmp.Or(r.cluster.underSince, r.now)
 		r.setGate(fmt.Sprintf("%v has fallen under min ISR (%d in all)", under[0], len(under)))
 	case !r.opts.Gate:
 		r.setGate("")
@@ -141,7 +173,7 @@ func (r *Run) consult(c plan.Cluster) {
 	}
 	if t := r.rec.Throttle; r.policyDue() {
 		r.cluster.adjusted = r.now
-		r.ask(AskPolicy{Rate: min(t.Default.Out, t.Default.In), Strained: len(lagging) > 0}, func(reply Reply) error {
+		r.ask(AskPolicy{Rate: min(t.Default.Out, t.Default.In), Strained: r.cluster.strained}, func(reply Reply) error {
 			r.SetThrottle(WithDefaultRate(t, reply.Rate))
 			return nil
 		})
@@ -197,7 +229,7 @@ func unhealthy(c plan.Cluster) (under, lagging []plan.PartitionID) {
 			continue
 		}
 		s, from := observe(p, live), p.From().Replicas
-		if s.countInSync(p.Replicas) < min(max(c.Topics[p.Topic].MinISR, 1), len(from)) {
+		if rules.UnderMinISR(c.Topics[p.Topic].MinISR, len(from), s.countInSync(p.Replicas)) {
 			under = append(under, p.ID())
 		}
 		if slices.ContainsFunc(from, func(b int32) bool { return s.up(b) && !s.inSync(b) }) {

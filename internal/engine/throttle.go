@@ -14,7 +14,8 @@ import (
 )
 
 // recheckInterval is how often configs are read again for other people's changes.
-const recheckInterval = time.Minute
+// A throttle that someone removes is missing for about that long at most.
+const recheckInterval = 8 * time.Second
 
 // throttles is what a change has asked of the ledger.
 type throttles struct {
@@ -105,7 +106,27 @@ func (r *Run) syncConfigs() {
 		r.cluster.rechecked = r.now
 		r.ledger.Recheck(r.now)
 	}
+	for _, m := range r.moves.in(active) {
+		// A copy starts only on rates that were read in the same pass.
+		switch {
+		case r.opts.Undisturbed || !m.due:
+		case m.step.do == doSubmit:
+			r.eachListed(m, func(l *link) { r.ledger.Confirm(l.config(), r.now) })
+		case m.step.do == doMoveDir:
+			r.ledger.Confirm(m.disk.config(), r.now)
+		}
+	}
 	r.syncRounds(2)
+}
+
+// lookAtConfigs lets a read-only run find the configs that it has to put back.
+func (r *Run) lookAtConfigs() {
+	if queries := r.ledger.Queries(r.cluster.live); r.opts.ReadOnly && r.rec.Resumed && len(queries) > 0 {
+		r.ask(ReadConfigs(queries), func(reply Reply) error {
+			_, refusal := r.ledger.Review(reply.Configs, r.now)
+			return refusal
+		})
+	}
 }
 
 func (r *Run) syncRounds(rounds int) {
@@ -187,20 +208,25 @@ func (r *Run) confirmThrottles(starts []*move) {
 	})
 }
 
-// SetThrottle changes the rates under the copies in flight. A rate that t lacks
-// stays as it is, so that no copy is left without one.
-func (r *Run) SetThrottle(t throttle.Throttle) {
-	old := r.rec.Throttle
+// overlay returns t with the rates that it lacks taken from base, so that no
+// copy in flight is left without one.
+func overlay(t, base throttle.Throttle) throttle.Throttle {
 	or := func(a, b throttle.Rates) throttle.Rates {
 		return throttle.Rates{Out: cmp.Or(a.Out, b.Out), In: cmp.Or(a.In, b.In), Disk: cmp.Or(a.Disk, b.Disk)}
 	}
-	next := throttle.Throttle{Default: or(t.Default, old.Default), Brokers: map[int32]throttle.Rates{}}
-	maps.Copy(next.Brokers, t.Brokers)
-	for b, was := range old.Brokers {
+	out := throttle.Throttle{Default: or(t.Default, base.Default), Brokers: map[int32]throttle.Rates{}}
+	maps.Copy(out.Brokers, t.Brokers)
+	for b, was := range base.Brokers {
 		if kept := or(t.For(b), was); kept != t.For(b) {
-			next.Brokers[b] = kept
+			out.Brokers[b] = kept
 		}
 	}
+	return out
+}
+
+// SetThrottle changes the rates under the copies in flight. A rate that t lacks stays.
+func (r *Run) SetThrottle(t throttle.Throttle) {
+	old, next := r.rec.Throttle, overlay(t, r.rec.Throttle)
 	if next.Default == old.Default && maps.Equal(next.Brokers, old.Brokers) {
 		return
 	}
@@ -221,13 +247,47 @@ func (r *Run) SetThrottle(t throttle.Throttle) {
 type configOwner struct{ *Run }
 
 func (r configOwner) Owns(topic string, e throttle.Entry) bool {
-	m := r.moves.byID[partitionID(topic, int(e.Partition))]
-	return m != nil && m.Started && (slices.Contains(m.senders, e.Broker) || slices.Contains(m.added, e.Broker))
+	for m := r.moves.byID[partitionID(topic, int(e.Partition))]; m != nil; m = m.earlier {
+		if m.Started && (slices.Contains(m.senders, e.Broker) || slices.Contains(m.added, e.Broker)) {
+			return true
+		}
+	}
+	return false
 }
 
-func (r configOwner) Conflict(found journal.Setting) {
-	if !r.steps.deleted[found.Topic] && !slices.Contains(r.rec.Conflicts, found) {
+func (r configOwner) Conflict(found journal.Setting, removed bool) {
+	if r.steps.deleted[found.Topic] {
+		return
+	}
+	if !slices.Contains(r.rec.Conflicts, found) {
+		what := "changed a config during the run, and their change stands"
+		if removed {
+			what = "removed a throttle under running copies, so it is set again until they end"
+		}
 		r.rec.Note(journal.ConfigFact(journal.KindConflict, found.Key, found.Value, nil))
-		r.say(EventConflict, fmt.Sprintf("someone else changed a config during the run, and their change stands: %v", found))
+		r.say(EventConflict, fmt.Sprintf("someone else %s: %v", what, found))
+	}
+	// One warning for the lists and one for the rates is enough.
+	const often = 3
+	kind, cause := journal.Key{Name: "rates"}, "another tool that clears throttles, such as Cruise Control or a repeated kafka-reassign-partitions --verify; stop it until the run ends"
+	if found.Topic != "" {
+		kind.Name, cause = "lists", "an operator that manages the topic's configs, such as Strimzi's topic operator; pause its reconciliation until the run ends"
+	}
+	if n := r.cluster.removals; removed && n[kind] == 0 {
+		if n[found.Key]++; n[found.Key] == often {
+			n[kind]++
+			r.say(EventWarning, fmt.Sprintf("something keeps removing the throttle (%v), and copies run unthrottled for some seconds each time; the likely cause is %s", found, cause))
+		}
+	}
+}
+
+// Refused fails the topic's copies that are not in flight, since they cannot be throttled.
+func (r configOwner) Refused(topic string, err error) {
+	for i := 0; i < len(r.moves.all) && r.moves.open[topic] > 0; i++ {
+		m := r.moves.all[i]
+		if waits := m.phase == queued || m.phase == blocked || m.step.do == doSubmit && !m.accepted; m.Topic == topic && m.copies && waits {
+			m.refusal = fmt.Errorf("the configs of topic %q cannot be changed: %w", topic, err)
+			r.end(m, journal.Failed, false, m.refusal.Error())
+		}
 	}
 }

@@ -22,6 +22,9 @@ func (r *Run) Wait() time.Duration {
 	if r.opts.Policy {
 		wait = min(wait, policyInterval)
 	}
+	if !r.opts.Undisturbed && r.moves.counts[active] > 0 && len(r.rec.Claims) > 0 {
+		wait = min(wait, max(recheckInterval-r.now.Sub(r.cluster.rechecked), time.Second))
+	}
 	// What Kafka does at once is looked for at once, and then less and less often.
 	soon := func(since time.Time) { wait = min(wait, r.now.Sub(since)/2) }
 	if !r.pass.failingSince.IsZero() {
@@ -54,7 +57,7 @@ func (r *Run) Wait() time.Duration {
 // it has one under way.
 func (m *move) countRunning() bool {
 	switch size, do := float64(m.size)+1, m.step.do; {
-	case m.slotted && (do == doCopy || do == doSubmit && m.accepted):
+	case (m.slotted || m.slow) && (do == doCopy || do == doSubmit && m.accepted):
 		m.source.runningLeft += float64(m.net.left)
 		m.source.runningSize += size * float64(len(m.receivers))
 		for _, l := range m.receivers {

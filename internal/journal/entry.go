@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -9,12 +10,14 @@ import (
 	"github.com/kmove/kmove/plan/format"
 )
 
-// runVersion is the version of the entries' format.
-const runVersion = 1
+// runVersion is the version of the entries' format. Version 2 added the run's id,
+// and the facts about its pace, its earlier plans and its takeovers.
+const runVersion = 2
 
-// runEntry is one entry of a journal. Only the first has more than facts.
+// runEntry is one entry of a journal. Only the first has more than a version and facts.
 type runEntry struct {
 	Version    int               `json:"kmove_run,omitempty"`
+	ID         string            `json:"id,omitempty"`
 	ClusterID  string            `json:"cluster_id,omitempty"`
 	TopicIDs   map[string]string `json:"topic_ids,omitempty"`
 	Recovering *int32            `json:"recovering,omitempty"`
@@ -29,7 +32,7 @@ func EncodeStart(h Header, facts []Fact) ([]byte, error) {
 	if err := format.WritePlan(&text, h.Plan); err != nil {
 		return nil, err
 	}
-	e := runEntry{Version: runVersion, ClusterID: h.ClusterID, TopicIDs: h.TopicIDs, SkipStale: h.SkipStale, Plan: text.Bytes(), Facts: facts}
+	e := runEntry{Version: runVersion, ID: h.ID, ClusterID: h.ClusterID, TopicIDs: h.TopicIDs, SkipStale: h.SkipStale, Plan: text.Bytes(), Facts: facts}
 	if h.Recovering.Known {
 		e.Recovering = &h.Recovering.Value
 	}
@@ -37,7 +40,9 @@ func EncodeStart(h Header, facts []Fact) ([]byte, error) {
 }
 
 // EncodeFacts returns an entry that holds only facts.
-func EncodeFacts(facts []Fact) ([]byte, error) { return json.Marshal(runEntry{Facts: facts}) }
+func EncodeFacts(facts []Fact) ([]byte, error) {
+	return json.Marshal(runEntry{Version: runVersion, Facts: facts})
+}
 
 // Replay returns the record that the entries add up to, or nil if there are none.
 func Replay(entries [][]byte) (*Record, error) {
@@ -58,8 +63,8 @@ func replayEntry(rec *Record, raw []byte) (*Record, error) {
 	case e.Version > runVersion:
 		return nil, fmt.Errorf("it has version %d and this release reads up to %d; use a newer release", e.Version, runVersion)
 	case err != nil:
-		return nil, err
-	case rec == nil && e.Version < 1:
+		return nil, fmt.Errorf("%w; it is damaged, or comes from a newer release", err)
+	case rec == nil && (e.Version < 1 || e.Plan == nil):
 		return nil, fmt.Errorf("%w: it is not the start of a run", plan.ErrInvalid)
 	case rec == nil:
 		h, err := e.header()
@@ -79,7 +84,7 @@ func replayEntry(rec *Record, raw []byte) (*Record, error) {
 
 func (e runEntry) header() (Header, error) {
 	p, err := format.ReadPlan(bytes.NewReader(e.Plan))
-	h := Header{Job: Job{Plan: p}, ClusterID: e.ClusterID, TopicIDs: e.TopicIDs, SkipStale: e.SkipStale}
+	h := Header{ID: cmp.Or(e.ID, "0"), Job: Job{Plan: p}, ClusterID: e.ClusterID, TopicIDs: e.TopicIDs, SkipStale: e.SkipStale}
 	if e.Recovering != nil {
 		h.Recovering = plan.Known(*e.Recovering)
 	}

@@ -46,6 +46,6 @@ func sameChanges(a, b []plan.Change) bool {
 
 func sameChange(a, b plan.Change) bool {
 	return a.ID() == b.ID() && a.Elects() == b.Elects() && a.Temporary == b.Temporary &&
-		slices.Equal(a.From.Replicas, b.From.Replicas) && slices.Equal(a.To.Replicas, b.To.Replicas) &&
+		slices.Equal(a.From.Replicas, b.From.Replicas) && slices.Equal(a.Replaces.Replicas, b.Replaces.Replicas) && slices.Equal(a.To.Replicas, b.To.Replicas) &&
 		!slices.ContainsFunc(a.To.Replicas, func(broker int32) bool { return a.To.Dir(broker) != b.To.Dir(broker) })
 }

@@ -17,8 +17,10 @@ type Job struct {
 	Recovering plan.Optional[int32]
 }
 
-// Header holds what is fixed when a run starts.
+// Header holds what is fixed when a run starts or gets a new plan.
 type Header struct {
+	// ID names the run. It stays the same when the plan is replaced.
+	ID string
 	Job
 	ClusterID string
 	TopicIDs  map[string]string
@@ -31,7 +33,12 @@ type Header struct {
 type Record struct {
 	Header
 	Throttle throttle.Throttle
-	// Changes holds the plan's changes, and then those that the run added.
+	Pace     Pace
+	Paused   bool
+	// Resumed says that a process has taken the run over from another, whose
+	// last request may have arrived late.
+	Resumed bool
+	// Changes holds the plan's changes, and then all others.
 	Changes []*Change
 	// Claims holds the configs that the run may have changed, and Released
 	// those that it has put back.
@@ -40,6 +47,24 @@ type Record struct {
 	Outcome
 
 	unsaved []Fact
+}
+
+// Pace holds the limits that a run keeps when it is resumed. Zero means not given.
+type Pace struct {
+	Window Window `json:"window"`
+	// Floor and Cap bound an adaptive rate.
+	Floor throttle.Rate `json:"floor"`
+	Cap   throttle.Rate `json:"cap"`
+}
+
+// Window limits what is in flight. Package reassign describes its fields.
+type Window struct {
+	Out         int `json:"out"`
+	In          int `json:"in"`
+	Total       int `json:"total"`
+	Leaders     int `json:"leaders"`
+	Disk        int `json:"disk"`
+	DiskBrokers int `json:"disk_brokers"`
 }
 
 // Outcome is what a run has to report beside the state of its changes.
@@ -59,14 +84,32 @@ type Outcome struct {
 type Change struct {
 	*plan.Change
 	TopicID string
+	Origin  Origin
 	// Started is recorded before anything is written for the change.
 	Started bool
+	// InDoubt says that it had started but was not in flight when another process
+	// took the run over, so that the first process's request may yet arrive.
+	InDoubt bool
+	// Reverting is set while it is being undone, to the state that it then ends
+	// in: Failed if the run gave up on it, and otherwise Cancelled.
+	Reverting State
 	// Moved says that a rollback has something to undo.
 	Moved bool
 	// State is empty until the change has ended.
 	State  State
 	Detail string
 }
+
+// Origin says where a change comes from.
+type Origin string
+
+// The origins.
+const (
+	Planned   Origin = ""          // the run's plan
+	Added     Origin = "added"     // the run found it necessary
+	Earlier   Origin = "earlier"   // a plan that this run's has replaced
+	Inherited Origin = "inherited" // an earlier run, which could not end it
+)
 
 // State is the stage that a change has reached.
 type State string
@@ -195,13 +238,58 @@ func (rec *Record) SortedDebts() []plan.Debt {
 	return out
 }
 
-// Rollback returns the plan that undoes the changes that were carried out.
-func (rec *Record) Rollback() plan.Plan {
-	moved := plan.Plan{ClusterID: rec.ClusterID, TopicIDs: rec.TopicIDs, MaxDiskFill: rec.Plan.MaxDiskFill}
-	for _, c := range rec.Changes[:len(rec.Plan.Changes)] {
-		if c.Moved {
-			moved.Changes = append(moved.Changes, *c.Change)
+// History returns the changes, those of earlier plans and runs first. That is
+// the order in which the changes of one partition are made.
+func (rec *Record) History() []*Change {
+	var earlier, own []*Change
+	for _, c := range rec.Changes {
+		if c.Origin == Earlier || c.Origin == Inherited {
+			earlier = append(earlier, c)
+		} else {
+			own = append(own, c)
 		}
+	}
+	return append(earlier, own...)
+}
+
+// Stranded returns the partitions whose changes outlive a run that has ended.
+func (rec *Record) Stranded() (ids []plan.PartitionID) {
+	for _, c := range rec.Changes {
+		if rec.Ended && c.State == "" {
+			ids = append(ids, c.ID())
+		}
+	}
+	return ids
+}
+
+// Rollback returns the plan that undoes what all of the run's plans carried out.
+func (rec *Record) Rollback() plan.Plan {
+	moved := plan.Plan{ClusterID: rec.ClusterID, TopicIDs: maps.Clone(rec.TopicIDs), MaxDiskFill: rec.Plan.MaxDiskFill}
+	origins, at := map[plan.PartitionID]plan.Placement{}, map[plan.PartitionID]int{}
+	for _, c := range rec.History() {
+		if c.Origin != Planned && c.Origin != Earlier {
+			continue
+		}
+		i, again := at[c.ID()]
+		// A change that follows a cancelled one does not know the dirs that it starts from.
+		if !again && (c.From.Dirs != nil || !slices.Equal(origins[c.ID()].Replicas, c.From.Replicas)) {
+			origins[c.ID()] = c.From
+		}
+		if !c.Moved {
+			continue
+		}
+		if !again {
+			i, at[c.ID()] = len(moved.Changes), len(moved.Changes)
+			moved.Changes = append(moved.Changes, *c.Change)
+			moved.Changes[i].From = origins[c.ID()]
+			continue
+		}
+		// An earlier change may have moved a replica to a dir that this one leaves open.
+		to := plan.Placement{Replicas: c.To.Replicas}
+		for _, b := range to.Replicas {
+			to.Dirs = append(to.Dirs, cmp.Or(c.To.Dir(b), moved.Changes[i].To.Dir(b)))
+		}
+		moved.Changes[i].To = to
 	}
 	return moved.Reverse()
 }

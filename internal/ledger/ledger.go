@@ -11,6 +11,7 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -32,8 +33,11 @@ type Run interface {
 	// Owns reports whether an entry of a topic's throttle list is one that the
 	// run writes for a change.
 	Owns(topic string, e throttle.Entry) bool
-	// Conflict is called when someone else has changed a claimed config.
-	Conflict(found journal.Setting)
+	// Conflict is called when someone else has changed a claimed config. If they
+	// removed a throttle that is still wanted, the ledger sets it again.
+	Conflict(found journal.Setting, removed bool)
+	// Refused is called when Kafka refuses to change a topic's configs.
+	Refused(topic string, err error)
 }
 
 // Ledger tracks the configs of one run. It is not safe for concurrent use.
@@ -54,6 +58,8 @@ type resource struct {
 	configs    []*config
 	dirty      bool
 	dirtySince time.Time
+	// refusal is Kafka's answer to the latest write to a topic, if it refused.
+	refusal error
 }
 
 // New returns a ledger that wants nothing yet, and so restores every config that
@@ -86,10 +92,34 @@ func (l *Ledger) Recheck(now time.Time) {
 	}
 }
 
+// Confirm has a config read again before it next counts as in force.
+func (l *Ledger) Confirm(k journal.Key, now time.Time) {
+	if c := l.find(k); c != nil {
+		c.doubted = true
+		l.markDirty(l.resources[k.Resource], now)
+	}
+}
+
+// RecheckReleased has the configs that were put back read once more. One that
+// holds a value of the run's is claimed again.
+func (l *Ledger) RecheckReleased(now time.Time) {
+	for _, k := range slices.SortedFunc(maps.Keys(l.rec.Released), journal.Key.Compare) {
+		l.edit(k, now)
+	}
+}
+
+// Refusal returns Kafka's reason for not changing a topic's configs, or nil.
+func (l *Ledger) Refusal(topic string) error {
+	if r := l.resources[admin.Resource{Topic: topic}]; r != nil {
+		return r.refusal
+	}
+	return nil
+}
+
 // InForce reports whether a config is wanted, and has been read back.
 func (l *Ledger) InForce(k journal.Key) bool {
 	c := l.find(k)
-	return c != nil && c.wanted() && c.settled()
+	return c != nil && c.wanted() && c.settled() && !c.doubted
 }
 
 // Unwritten reports whether what is wanted of a config has yet to be written.
@@ -102,7 +132,7 @@ func (l *Ledger) Unwritten(k journal.Key) bool {
 // began to wait for a read or a write, if any does.
 func (l *Ledger) Waiting(live []int32) (since time.Time, ok bool) {
 	for _, r := range slices.Backward(l.dirty) {
-		if r.reachable(live) {
+		if r.reachable(live) && r.refusal == nil {
 			return r.dirtySince, true
 		}
 	}
@@ -110,10 +140,11 @@ func (l *Ledger) Waiting(live []int32) (since time.Time, ok bool) {
 }
 
 // Settled reports whether every config is as the run wants it, except on
-// brokers that are down or have not answered since silentSince.
+// brokers that are down or have not answered since silentSince, and on topics
+// that refuse writes.
 func (l *Ledger) Settled(live []int32, silentSince time.Time) bool {
 	return !slices.ContainsFunc(l.dirty, func(r *resource) bool {
-		return r.reachable(live) && (r.Topic != "" || r.dirtySince.After(silentSince))
+		return r.reachable(live) && r.refusal == nil && (r.Topic != "" || r.dirtySince.After(silentSince))
 	})
 }
 
@@ -155,9 +186,10 @@ func (l *Ledger) Review(reports []admin.ConfigReport, now time.Time) (writes []a
 // earlier value or whose topic is deleted.
 func (l *Ledger) reviewResource(r *resource, report admin.ConfigReport, now time.Time) {
 	deleted := report.Err != nil
-	r.dirty = false
+	r.dirty, r.refusal = false, nil
 	r.configs = slices.DeleteFunc(r.configs, func(c *config) bool {
 		var found journal.Value
+		c.doubted = false
 		if found.Text, found.Set = report.Own(c.Name); !deleted && l.review(c, found, now) {
 			l.writing = append(l.writing, c)
 		}
@@ -175,8 +207,8 @@ func (l *Ledger) reviewResource(r *resource, report admin.ConfigReport, now time
 	}
 }
 
-// Written takes the results of the latest writes, and returns the first that
-// Kafka refused. A write that failed in passing is simply reviewed again.
+// Written takes the results of the latest writes, and returns the first refusal
+// that is not one topic's alone. A write that failed in passing is reviewed again.
 func (l *Ledger) Written(errs []error, now time.Time) (refusal error) {
 	for i, err := range errs {
 		switch c := l.writing[i]; {
@@ -186,8 +218,11 @@ func (l *Ledger) Written(errs []error, now time.Time) (refusal error) {
 		case c.redundant:
 			// The earlier write that it was to make sure of was refused too.
 			c.unwritten, c.confirmed = false, true
-		case refusal == nil:
-			refusal = fmt.Errorf("writing %v: %w", journal.Setting{Key: c.Key, Value: c.expected}, err)
+		case c.Topic == "" || errors.Is(err, admin.ErrDenied):
+			refusal = cmp.Or(refusal, fmt.Errorf("writing %v: %w", journal.Setting{Key: c.Key, Value: c.expected}, err))
+		case l.resources[c.Resource].refusal == nil:
+			l.resources[c.Resource].refusal = err
+			l.run.Refused(c.Topic, err)
 		}
 	}
 	return refusal

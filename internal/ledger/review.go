@@ -23,6 +23,8 @@ type config struct {
 	expected  journal.Value
 	writtenAt time.Time
 	confirmed bool
+	// doubted says that it must be read again before anything relies on it.
+	doubted bool
 	// redundant says that the value being written is the one that was found.
 	redundant bool
 	// restored says that the value last written is the earlier one.
@@ -41,8 +43,9 @@ func (c *config) settled() bool { return c.confirmed && !c.unwritten }
 // verdict is what a config should be now, and after the run.
 type verdict struct {
 	target, was journal.Value
-	// foreign says that someone else has changed it.
-	foreign bool
+	// foreign says that someone else has changed it, and removed that they took
+	// away a throttle that is still wanted.
+	foreign, removed bool
 }
 
 // valuesKept is how many of the values written to a config its claim remembers.
@@ -68,7 +71,7 @@ func (l *Ledger) review(c *config, found journal.Value, now time.Time) bool {
 		v = c.judgeValue(found, claim)
 	}
 	if v.foreign && claimed {
-		l.run.Conflict(journal.Setting{Key: c.Key, Value: found})
+		l.run.Conflict(journal.Setting{Key: c.Key, Value: found}, v.removed)
 	}
 	// After a crash or a lost reply, a write of ours may exist that the broker
 	// does not show yet. Writing again is the only way to be sure. For the same
@@ -117,7 +120,7 @@ func (c *config) judgeValue(found journal.Value, claim journal.Claim) verdict {
 	// Copies must not run without a rate, so one that was deleted is set again
 	// for as long as they do. Any other change stands.
 	if c.Topic == "" && !found.Set && c.wanted() {
-		v.was = found
+		v.was, v.removed = found, true
 	} else {
 		v.target = found
 	}
@@ -127,8 +130,11 @@ func (c *config) judgeValue(found journal.Value, claim journal.Claim) verdict {
 // judgeList keeps every entry that is not the run's own, and adds those wanted.
 func (c *config) judgeList(found, was journal.Value, ours func(throttle.Entry) bool) verdict {
 	list, before := throttle.ParseList(found.Text), throttle.ParseList(was.Text)
-	list.Entries = slices.DeleteFunc(list.Entries, func(e throttle.Entry) bool { return ours(e) && !before.Has(e) })
 	v := verdict{was: was, foreign: c.confirmed && found != c.expected}
+	v.removed = v.foreign && slices.ContainsFunc(throttle.ParseList(c.expected.Text).Entries, func(e throttle.Entry) bool {
+		return !list.Has(e) && slices.Contains(c.entries, e)
+	})
+	list.Entries = slices.DeleteFunc(list.Entries, func(e throttle.Entry) bool { return ours(e) && !before.Has(e) })
 	if list.All != before.All || !slices.Equal(list.Entries, before.Entries) {
 		v.foreign, v.was = true, journal.Value{Text: list.String(), Set: list.All || len(list.Entries) > 0}
 	}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kmove/kmove/internal/journal"
+)
+
+const (
+	// A broker sends and receives defaultLimit copies at once, unless the caller
+	// gives a number. It may grow to widestLimit.
+	defaultLimit, widestLimit = 8, 64
+	// widenInterval is how long a link must be full before it is judged: about
+	// three of Kafka's quota windows.
+	widenInterval = 30 * time.Second
+)
+
+func withDefaults(w journal.Window) journal.Window {
+	w.Out, w.In, w.Total = cmp.Or(w.Out, defaultLimit), cmp.Or(w.In, defaultLimit), cmp.Or(w.Total, 500)
+	w.Leaders, w.Disk, w.DiskBrokers = cmp.Or(w.Leaders, 1000), cmp.Or(w.Disk, 2), cmp.Or(w.DiskBrokers, w.Total)
+	return w
+}
+
+// adaptWindow doubles the default limit of a full link whose copies are not held
+// back by any throttle. A copy gains at most 1 MiB with each fetch, so a few at
+// once may not fill a high rate. Strain on the cluster undoes the widening.
+func (r *Run) adaptWindow() {
+	s := &r.sched
+	adapts := func(l *link) bool { return [directions]int{s.given.Out, s.given.In, 1}[l.direction] == 0 }
+	healthy, judge := r.cluster.gate == "" && !r.cluster.strained, false
+	for _, l := range s.links {
+		if !healthy && adapts(l) {
+			l.limit = defaultLimit
+		}
+		if !healthy || !adapts(l) || l.slots < l.limit || l.queued == 0 || l.limit == widestLimit {
+			l.widened = r.now
+		}
+		judge = judge || r.now.Sub(l.widened) >= widenInterval && l.underRate()
+	}
+	if !judge {
+		return
+	}
+	for _, m := range r.moves.in(active) {
+		links := append(slices.Clip(m.receivers), m.source)
+		if !m.slotted || m.closing.rate() <= 0 || slices.ContainsFunc(links, func(l *link) bool { return limits(l.rate) && !l.underRate() }) {
+			continue
+		}
+		for _, l := range links {
+			if r.now.Sub(l.widened) >= widenInterval && l.underRate() {
+				l.limit, l.widened, s.changed = 2*l.limit, r.now, true
+			}
+		}
+	}
+}
+
+// underRate reports whether the link has a rate, and clearly does not reach it.
+func (l *link) underRate() bool {
+	return limits(l.rate) && l.closing.rate()+l.writes < 0.8*l.pace()
+}
