@@ -153,7 +153,8 @@ func TestThrottleThatKeepsVanishingIsSetAgainAndExplained(t *testing.T) {
 func TestTopicIsNotDeletedUnlessItCanBeCreated(t *testing.T) {
 	w := newWorld(t, configured)
 	w.RefuseNewTopics(true)
-	s, err := w.runner().Apply(t.Context(), recreating(w))
+	p := recreating(w)
+	s, err := w.runner().Apply(t.Context(), p)
 	if w.wantErr(err, kerr.PolicyViolation); s.Started && !s.Ended || w.sent("DeleteTopics") > 0 {
 		t.Errorf("status = %v, after %d deletions", s, w.sent("DeleteTopics"))
 	}

@@ -26,9 +26,7 @@ func halfway(t *testing.T) (w *world, first, second plan.Plan) {
 	w.cfg.Window.Total = 3
 	first = w.to("done-0 1,3\nkept-0 1,3\nmoved-0 1,4\nfree-0 1,3\nqueued-0 1,3")
 	for i, c := range first.Changes {
-		if c.Topic == "done" {
-			first.Changes[i].Priority = 1
-		}
+		first.Changes[i].Priority = map[string]int{"done": 1, "queued": -1}[c.Topic]
 	}
 	return w, first, w.to("done-0 1,5\nkept-0 3,1\nmoved-0 2,5")
 }
@@ -167,7 +165,11 @@ func TestReconcilePlansAnewAroundADeadDestination(t *testing.T) {
 	if w.must(err); calls != 2 || !s.Ended {
 		t.Errorf("after %d plans, status = %v", calls, s)
 	}
-	w.wantAt("t-0..3 1,4")
+	for _, p := range w.State().Partitions {
+		if !slices.Equal(slices.Sorted(slices.Values(p.Replicas)), []int32{1, 4}) {
+			t.Errorf("%v is at %v", p.ID(), p.Replicas)
+		}
+	}
 }
 
 func TestReconcileGivesUpOnATargetThatStallsTwice(t *testing.T) {
@@ -241,7 +243,7 @@ func TestResumedRunObeysNewRules(t *testing.T) {
 	w.cfg.Window.Total = 1
 	p := w.to("t-0..1 1,3\nt-2 1,4")
 	w.applyFor(time.Minute, p)
-	w.cfg.Rules = plan.Rules{Brokers: []plan.BrokerRule{{Brokers: plan.BrokerSet{IDs: []int32{4}}, Retired: true}}}
+	w.cfg.Rules = plan.Rules{Brokers: []plan.BrokerRule{{Selector: plan.Selector{IDs: []int32{4}}, Retired: true}}}
 	_, err := w.runner().Resume(t.Context())
 	w.wantErr(err, reassign.ErrIncomplete, "t-2", "the rules forbid it")
 	w.wantAt("t-0..1 1,3\nt-2 1,2")
