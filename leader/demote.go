@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,9 +20,10 @@ type DemoteOptions struct {
 
 // Demote plans to take leadership off brokers, which keep their replicas. It
 // touches only the partitions that they lead or are preferred for, gives those
-// to the others as evenly as can be, and puts the demoted brokers last in them.
-// A partition with no other replica live and in sync is a [plan.Shortfall], and
-// so is one that would have to be reordered and has a replica on a cordoned broker.
+// to the others as evenly as the cluster's rules allow, and puts the demoted
+// brokers last in them. A partition with no other replica that is in sync and may
+// lead is a [plan.Shortfall], and so is one that would have to be reordered and
+// has a replica on a cordoned broker.
 func Demote(c plan.Cluster, opts DemoteOptions) (plan.Plan, error) {
 	if len(opts.Brokers) == 0 {
 		return plan.Plan{}, fmt.Errorf("%w: no broker to demote; name at least one", plan.ErrInvalid)
@@ -30,10 +32,10 @@ func Demote(c plan.Cluster, opts DemoteOptions) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	demoted := make([]bool, len(m.Brokers))
+	named := make([]bool, len(m.Brokers))
 	for _, id := range opts.Brokers {
 		if b := m.index.Find(id); b >= 0 {
-			demoted[b] = true
+			named[b], m.Brokers[b].Demoted = true, true
 		} else {
 			err = errors.Join(err, &plan.BrokerError{Broker: id, Err: fmt.Errorf("%w: the cluster has no such broker; check the id", plan.ErrNotFound)})
 		}
@@ -41,64 +43,77 @@ func Demote(c plan.Cluster, opts DemoteOptions) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	isDemoted := func(id int32) bool { b := m.index.Find(id); return b >= 0 && demoted[b] }
-	p := m.offerSuccessors(isDemoted)
-	for b := range demoted {
-		if demoted[b] {
-			m.Brokers[b].Role = solver.Leaving
-		}
+	p := plan.Plan{Shortfalls: m.offerSuccessors(named)}
+	r := flow.Leaders(&m.Model, func(p, b int32) bool { return b == m.leading(p) }, flow.Aims{Count: true, Topics: true}, solver.NoLimit)
+	p.Bound.LeaderChanges = r.Bound
+	to := m.lists.Clone()
+	for i, b := range r.Picked {
+		solver.Promote(to.Of(int32(i)), b)
 	}
-	for i, b := range flow.Leaders(&m.Model, m.costless, flow.Aims{Count: true, Topics: true}, solver.NoLimit).Picked {
+	reordered := func(p int32) bool { return r.Picked[p] != m.preferred(p) }
+	flow.OrderFollowers(&m.Model, to, reordered, nil)
+	for i := range int32(to.Len()) {
 		if m.Fixed[i] {
 			continue
 		}
-		ch := m.promote(int32(i), b)
-		if ch.Elect = b == m.first[i]; !ch.Elect {
-			last := slices.DeleteFunc(slices.Clone(ch.To.Replicas), func(id int32) bool { return !isDemoted(id) })
-			ch.To.Replicas = append(slices.DeleteFunc(ch.To.Replicas, isDemoted), last...)
+		list := to.Of(i)
+		if reordered(i) {
+			last := slices.DeleteFunc(slices.Clone(list), func(b int32) bool { return !named[b] })
+			list = append(slices.DeleteFunc(list, func(b int32) bool { return named[b] }), last...)
 		}
-		p.Changes = append(p.Changes, ch)
+		p.Changes = append(p.Changes, m.change(i, list, true))
 	}
 	return p.For(c), nil
 }
 
-// offerSuccessors fixes every partition but those to be taken from the demoted
-// brokers, and narrows Home to who may take them. It returns a plan with the
-// bound and the shortfalls.
-func (m *model) offerSuccessors(isDemoted func(id int32) bool) plan.Plan {
-	var p plan.Plan
+// offerSuccessors fixes every partition but those to be taken from the named
+// brokers, and narrows Home to who may take them. It returns the shortfalls.
+func (m *model) offerSuccessors(named []bool) (undone []plan.Shortfall) {
 	offers := solver.NewLayout(m.Home.Len(), m.Home.Len())
-	for i := range int32(m.Home.Len()) {
-		part, start := m.partition(i), len(offers.At)
-		affected := m.inScope[m.Topic[i]] && (isDemoted(m.index.IDs[m.first[i]]) || isDemoted(part.CurrentLeader()))
-		if affected && !part.Moving() {
-			for _, b := range m.Home.Of(i) {
-				if id := m.index.IDs[b]; !isDemoted(id) && m.canLead(part, id) && (b == m.first[i] || m.heldBy(part) < 0) {
-					offers.At = append(offers.At, b)
-					if b == m.first[i] {
-						break // electing it is enough
-					}
-				}
-			}
+	for p := range int32(m.Home.Len()) {
+		first, leading, start := m.first[p], m.leading(p), len(offers.At)
+		affected := m.inScope[m.Topic[p]] && (named[first] || leading >= 0 && named[leading])
+		if affected {
+			offers.At = append(offers.At, m.successors(p)...)
 		}
-		if m.Fixed[i] = len(offers.At) == start; !m.Fixed[i] {
-			p.Bound.LeaderChanges++
-		} else if offers.At = append(offers.At, m.first[i]); affected {
-			p.Shortfalls = append(p.Shortfalls, m.undemoted(part))
+		if m.Fixed[p] = len(offers.At) == start; m.Fixed[p] {
+			if offers.At = append(offers.At, first); affected {
+				undone = append(undone, m.undemoted(p, named))
+			}
 		}
 		offers.End()
 	}
 	m.Home = offers
-	return p
+	return undone
 }
 
-// undemoted explains why no other broker may take p.
-func (m *model) undemoted(p *plan.Partition) plan.Shortfall {
-	id := m.heldBy(p)
-	if id < 0 || p.Moving() {
-		return unled(p, "no replica outside the demoted brokers is live and in sync; wait for one to catch up, or add one")
+// successors returns the brokers that may take over partition p. That is the
+// first replica alone if electing it is enough.
+func (m *model) successors(p int32) []int32 {
+	part, home := m.partition(p), m.Home.Of(p)
+	unfit := func(b int32) bool { return !m.MayLead(p, b) || !m.electable(part, m.index.IDs[b]) }
+	switch {
+	case part.Moving():
+		return nil
+	case !unfit(home[0]):
+		return home[:1]
+	case m.mayReorder(part).Refused():
+		return nil
 	}
-	s := unled(p, fmt.Sprintf("Kafka refuses to reorder a list that names cordoned broker %d; lift the cordon, or drain that broker", id))
-	s.Cause, s.Broker = plan.CauseBarred, plan.Known(id)
-	return s
+	return slices.DeleteFunc(slices.Clone(home), unfit)
+}
+
+// undemoted explains why no broker but the named ones may take partition p.
+func (m *model) undemoted(p int32, named []bool) plan.Shortfall {
+	part := m.partition(p)
+	r := m.mayReorder(part)
+	for _, b := range m.Home.Of(p) {
+		if id := m.index.IDs[b]; !named[b] && m.electable(part, id) {
+			r = cmp.Or(r, m.book.MayLead(part.Topic, id))
+		}
+	}
+	if r.Refused() {
+		return refused(part, r)
+	}
+	return unled(part, "no replica outside the demoted brokers is live and in sync; wait for one to catch up, or add one")
 }

@@ -16,8 +16,8 @@ type ElectOptions struct {
 }
 
 // Elect plans to make the first replica leader wherever another one leads. It
-// reorders nothing. A first replica that is offline or out of sync cannot be
-// elected, and is a [plan.Shortfall].
+// reorders nothing. A first replica that is offline or out of sync, or that the
+// cluster's rules do not let lead, is not elected and is a [plan.Shortfall].
 func Elect(c plan.Cluster, opts ElectOptions) (plan.Plan, error) {
 	if err := opts.Budget.Validate(); err != nil {
 		return plan.Plan{}, err
@@ -30,12 +30,12 @@ func Elect(c plan.Cluster, opts ElectOptions) (plan.Plan, error) {
 	for i, b := range m.first {
 		switch part, id := m.partition(int32(i)), m.index.IDs[b]; {
 		case !m.inScope[m.Topic[i]] || part.CurrentLeader() == id:
-		case part.Moving() || !m.canLead(part, id):
+		case part.Moving() || !m.electable(part, id):
 			p.Shortfalls = append(p.Shortfalls, unled(part, fmt.Sprintf("broker %d is offline or out of sync; wait for it to catch up", id)))
+		case !m.MayLead(int32(i), b):
+			p.Shortfalls = append(p.Shortfalls, refused(part, m.book.MayLead(part.Topic, id)))
 		default:
-			ch := m.promote(int32(i), b)
-			ch.Elect = true
-			p.Changes = append(p.Changes, ch)
+			p.Changes = append(p.Changes, m.change(int32(i), m.lists.Of(int32(i)), true))
 		}
 	}
 	if limit := opts.Budget.LeaderChanges.Or(len(p.Changes)); limit < len(p.Changes) {

@@ -56,10 +56,14 @@ const (
 // Change returns the change that takes p from where it is, or is going, to the
 // given placement.
 func (p Partition) Change(to Placement, why Reason) Change {
-	return Change{
+	ch := Change{
 		Topic: p.Topic, Partition: p.Partition, From: p.To(), To: to,
 		Size: p.Size, Traffic: p.Traffic, Reason: why,
 	}
+	if p.Leader.Known && slices.Index(ch.From.Replicas, p.Leader.Value) > 0 {
+		ch.Leader = p.Leader
+	}
+	return ch
 }
 
 // ID returns the name of the partition.

@@ -10,6 +10,8 @@ import (
 type Load struct {
 	// Leader and Follower say by partition what one such replica adds.
 	Leader, Follower []float64
+	// Base is what each broker carries besides. It may be nil.
+	Base []float64
 	// Portion sets each broker's share of its pool's load.
 	Portion []float64
 	// Capacity is the most that each broker can carry, or zero. It may be nil.
@@ -19,6 +21,7 @@ type Load struct {
 // carried returns what each broker carries in l, and its share of that.
 func (d Load) carried(m *solver.Model, l solver.Layout) (held, shares []float64) {
 	held = make([]float64, len(m.Brokers))
+	copy(held, d.Base)
 	for p := range int32(l.Len()) {
 		for i, b := range l.Of(p) {
 			if i == 0 {
