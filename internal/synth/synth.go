@@ -28,6 +28,9 @@ type Spec struct {
 	// Skew makes the last of Brokers 1+Skew times as likely to get a replica
 	// as the first.
 	Skew float64
+	// Lopsided makes the brokers with low ids hold most replicas, and lead nearly
+	// all: each is drawn with a cubed random number, and each list is sorted.
+	Lopsided bool
 	// RackBlind places replicas without regard to racks.
 	RackBlind bool
 	// Unsized leaves sizes and traffic unknown. Otherwise both are log-normal,
@@ -89,6 +92,9 @@ func (s Spec) place(rng *rand.Rand, brokers []plan.Broker, factor, racks int) []
 	replicas := make([]int32, 0, factor)
 	for len(replicas) < factor {
 		i := rng.IntN(s.Brokers)
+		if s.Lopsided {
+			i = int(math.Pow(rng.Float64(), 3) * float64(s.Brokers))
+		}
 		if rng.Float64()*(1+s.Skew) > 1+s.Skew*float64(i)/float64(max(1, s.Brokers-1)) {
 			continue
 		}
@@ -96,6 +102,9 @@ func (s Spec) place(rng *rand.Rand, brokers []plan.Broker, factor, racks int) []
 		if !slices.ContainsFunc(replicas, func(id int32) bool { return id == brokers[i].ID || apart && brokers[id-1].Rack == brokers[i].Rack }) {
 			replicas = append(replicas, brokers[i].ID)
 		}
+	}
+	if s.Lopsided {
+		slices.Sort(replicas)
 	}
 	return replicas
 }

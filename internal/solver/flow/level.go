@@ -21,11 +21,12 @@ func (n *network) level() {
 
 func (n *network) levelBand(first, end int32) {
 	n.makeBand(first, end)
-	members := n.members(first)
+	members, pace := n.members(first), n.newPace()
 	for _, b := range members {
 		for n.band[b] == first && n.nodes[b].excess > 0 {
 			if n.push(b) {
 				n.raiseStuck(members)
+				n.relayIfDue(&pace)
 				continue
 			}
 			for _, v := range n.reached {

@@ -28,6 +28,8 @@ const (
 	// A mixer starts no further pass once it has looked at mixWork candidates, and
 	// mixWorkPerSlot more for each slot.
 	mixWork, mixWorkPerSlot = 400_000, 1
+	// Going through slotsPerLook slots takes as long as looking at one candidate.
+	slotsPerLook = 2
 	// In a pass, each replica that needs an exchange is shown from leastLooks to
 	// mostLooks candidates.
 	leastLooks, mostLooks = 8, 200
@@ -41,9 +43,11 @@ type mixer struct {
 	inTopic *tally
 	owner   []int32 // by slot, its partition
 	moves   []int32 // by partition, the replicas that it copies; negative if it may not change
+	copied  []bool  // by slot, whether it has to be copied to its broker
 	stored  []int64
 	gauges  []gauge
-	spare   int64 // the bytes that exchanges may still add to the copying
+	stay    [][]int32 // the space that staying uses
+	spare   int64     // the bytes that exchanges may still add to the copying
 	changed bool
 	work    int // the candidates looked at so far
 	rng     *rand.Rand
@@ -53,11 +57,11 @@ type mixer struct {
 func newMixer(m *solver.Model, l solver.Layout, opts Mixing) *mixer {
 	x := &mixer{
 		rulebook: newRulebook(m), Mixing: opts, layout: l, inTopic: newTally(m, l), stored: m.Stored(l),
-		owner: make([]int32, len(l.At)), moves: make([]int32, l.Len()), rng: rand.New(rand.NewPCG(1, 1)),
+		owner: make([]int32, len(l.At)), copied: make([]bool, len(l.At)), moves: make([]int32, l.Len()), rng: rand.New(rand.NewPCG(1, 1)),
 	}
 	for p := range int32(l.Len()) {
 		for s := l.Start[p]; s < l.Start[p+1]; s++ {
-			if x.owner[s] = p; x.arrives(p, l.At[s]) {
+			if x.owner[s], x.copied[s] = p, x.arrives(p, l.At[s]); x.copied[s] {
 				x.moves[p]++
 			}
 		}
@@ -90,11 +94,16 @@ func (x *mixer) arrives(p, b int32) bool { return !slices.Contains(x.Home.Of(p),
 
 func (x *mixer) isFirst(s int32) bool { return x.layout.Start[x.owner[s]] == s }
 
-// slots lists those that may be exchanged and that pass a test.
-func (x *mixer) slots(wanted func(p, b int32) bool) (slots []int32) {
-	for i, b := range x.layout.At {
-		s, p := int32(i), x.owner[i]
-		if x.moves[p] >= 0 && wanted(p, b) && x.Brokers[b].Role.Balanced() && (!x.KeepFirsts || !x.isFirst(s)) {
+// open reports whether slot s may be exchanged.
+func (x *mixer) open(s int32) bool {
+	return x.moves[x.owner[s]] >= 0 && x.Brokers[x.layout.At[s]].Role.Balanced() && (!x.KeepFirsts || !x.isFirst(s))
+}
+
+// slots lists those that are open and wanted.
+func (x *mixer) slots(wanted func(s int32) bool) (slots []int32) {
+	x.work += len(x.owner) / slotsPerLook
+	for s := range int32(len(x.owner)) {
+		if wanted(s) && x.open(s) {
 			slots = append(slots, s)
 		}
 	}
@@ -110,16 +119,26 @@ func (x *mixer) tired() bool { return x.work > mixWork+mixWorkPerSlot*len(x.owne
 
 // staying lists by broker the slots that were not copied to it.
 func (x *mixer) staying() [][]int32 {
-	staying := make([][]int32, len(x.Brokers))
-	for _, s := range x.slots(func(p, b int32) bool { return !x.arrives(p, b) }) {
-		staying[x.layout.At[s]] = append(staying[x.layout.At[s]], s)
+	if x.stay == nil {
+		for _, n := range x.Counts(x.layout) {
+			x.stay = append(x.stay, make([]int32, 0, n))
+		}
 	}
-	return staying
+	for b := range x.stay {
+		x.stay[b] = x.stay[b][:0]
+	}
+	x.work += len(x.owner) / slotsPerLook
+	for s, b := range x.layout.At {
+		if !x.copied[s] && x.open(int32(s)) {
+			x.stay[b] = append(x.stay[b], int32(s))
+		}
+	}
+	return x.stay
 }
 
 // arrivals lists the slots that are copied, of the partitions that copy at least so many.
 func (x *mixer) arrivals(least int32) []int32 {
-	return x.slots(func(p, b int32) bool { return x.moves[p] >= least && x.arrives(p, b) })
+	return x.slots(func(s int32) bool { return x.copied[s] && x.moves[x.owner[s]] >= least })
 }
 
 // sampleHomes shows visit the staying slots on the brokers that slot s could go back to.
@@ -206,6 +225,7 @@ func (x *mixer) send(s, to int32) {
 	extra := x.extra(p, from, to)
 	x.moves[p], x.spare = x.moves[p]+extra, x.spare-int64(extra)*x.Size[p]
 	x.stored[from], x.stored[to] = x.stored[from]-x.Size[p], x.stored[to]+x.Size[p]
+	x.copied[s] = x.arrives(p, to)
 	x.inTopic.move(p, s, to)
 }
 

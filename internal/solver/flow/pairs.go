@@ -35,7 +35,7 @@ func SpreadFollowers(m *solver.Model, l solver.Layout, opts Mixing, eager bool) 
 	}
 	var twice int32
 	if eager {
-		twice = max(0, int32(len(slices.DeleteFunc(slices.Clone(x.moves), func(n int32) bool { return n <= 0 })))/twiceParts-x.surplusMoves())
+		twice = max(0, x.movers()/twiceParts-x.surplusMoves())
 	}
 	x.spreadFollowers(pairs, true, twice)
 	x.arrange()
@@ -49,11 +49,10 @@ func (x *mixer) spreadFollowers(ps *pairs, anyMover bool, twice int32) {
 	for done := true; done && !x.tired(); {
 		arrivals := x.arrivals(1)
 		staying, left := make([][]int32, len(x.Brokers)), make([][]int32, len(x.Brokers))
-		heavy := slices.Clone(arrivals)
 		if anyMover {
-			staying, left, heavy = x.staying(), x.byBrokerLeft(arrivals), x.slots(func(_, _ int32) bool { return true })
+			staying, left = x.staying(), x.byBrokerLeft(arrivals)
 		}
-		heavy = slices.DeleteFunc(heavy, func(s int32) bool { return !x.heavy(ps, s) })
+		heavy := x.slots(func(s int32) bool { return (anyMover || x.copied[s]) && x.heavy(ps, s) })
 		// The allowance of surplus moves must not go to the first topics alone.
 		x.rng.Shuffle(len(heavy), func(i, j int) { heavy[i], heavy[j] = heavy[j], heavy[i] })
 		looks := min(x.looks(len(heavy)), 4*leastLooks)
@@ -78,7 +77,7 @@ func (x *mixer) spreadFollowers(ps *pairs, anyMover bool, twice int32) {
 			}
 			switch b := x.layout.At[s]; {
 			case x.tired() || !x.heavy(ps, s):
-			case !x.arrives(x.owner[s], b):
+			case !x.copied[s]:
 				x.sample(left[b], s, looks, try)
 			default:
 				if x.sample(arrivals, s, looks, try); x.layout.At[s] == b {

@@ -4,19 +4,19 @@ package flow
 // present prices.
 //
 // When such ways grow rare, each search crosses much of the network and forgets
-// what it saw. A relay looks at each cell once, in the order of memory, notes
+// what it saw. A relay looks at each item once, in the order of memory, notes
 // the brokers that it leads to, and routes over those notes. It may miss ways,
 // which searches then find, but it takes none that a search could not.
 type relay struct {
 	*network
-	links [][]link // by broker or sink
-	level []int32  // the fewest links from an excess
-	tried []int    // how many links have been ruled out at these levels
+	level []int32 // the fewest links from an excess
+	tried []int   // how many links have been ruled out at these levels
 }
 
-// link notes that a unit could get to a broker through a cell, or with no cell
-// to or from a sink. Other moves may have spoiled it since.
-type link struct{ to, cell int32 }
+// link notes that a unit could get to a broker through an item: a cell, or a slot
+// while there are no cells. With no item it goes to or from a sink. Other moves
+// may have spoiled it since.
+type link struct{ to, item int32 }
 
 // A probe looks at no more than probeWork arcs, and for each slot at only
 // probeRoams of a rack's open brokers, and as many of those that are short.
@@ -25,24 +25,63 @@ const probeWork, probeRoams = 256, 4
 // relayEase is how many of a relay's arcs take as long as one of a search's.
 const relayEase = 4
 
-// relay routes what it can, looking at twice as many cells each time until no
+// pace says when the next relay is due: once searches have cost a fair part of
+// what it does, and later each time that it does worse than they did.
+type pace struct{ start, wait, pushes int }
+
+func (n *network) newPace() pace { return pace{start: n.work, wait: n.items() / relayEase} }
+
+// items returns the number of cells, or of slots if there are no cells.
+func (n *network) items() int {
+	if n.cells == nil {
+		return len(n.owner)
+	}
+	return len(n.nodes) - 2*len(n.Brokers)
+}
+
+// relayIfDue is to be called after each push. Slots that may roam need no relay
+// while there are no cells, since nearly any of them will do.
+func (n *network) relayIfDue(p *pace) {
+	if p.pushes++; n.cells == nil && n.roam || n.work-p.start <= p.wait {
+		return
+	}
+	searched, excess := n.work-p.start, n.surplus()
+	n.relay()
+	cost := (n.work - p.start - searched) / relayEase
+	if (excess-n.surplus())*searched < p.pushes*cost {
+		cost = max(cost, 4*p.wait)
+	}
+	*p = pace{start: n.work, wait: cost}
+}
+
+// relay routes what it can, looking at twice as many items each time until no
 // excess is left.
 func (n *network) relay() {
 	first := 2 * len(n.Brokers)
-	r := relay{n, make([][]link, first), make([]int32, first), make([]int, first)}
+	if n.links == nil {
+		n.links = make([][]link, first)
+	}
+	for v := range n.links {
+		n.links[v] = n.links[v][:0]
+	}
+	r := relay{n, make([]int32, first), make([]int, first)}
 	n.relays++
 	n.short, _ = n.shortBrokers()
-	cells := len(n.nodes) - first
-	for seen, left := 0, true; seen < cells && left; left = r.route() {
-		for end := min(cells, 2*seen+cells/64+1); seen < end; seen++ {
-			r.note(n.nextCell())
+	items := n.items()
+	for seen, left := 0, true; seen < items && left; left = r.route() {
+		for end := min(items, 2*seen+items/64+1); seen < end; seen++ {
+			if n.cells == nil {
+				r.noteSlot(int32(seen))
+			} else {
+				r.noteCell(n.nextCell())
+			}
 		}
 		r.noteSinks()
 	}
 }
 
-// note adds the links through cell v.
-func (r *relay) note(v int32) {
+// noteCell adds the links through cell v.
+func (r *relay) noteCell(v int32) {
 	b := r.nodes[v].broker
 	r.probe(v, none, probeWork)
 	for _, to := range r.reached {
@@ -52,12 +91,36 @@ func (r *relay) note(v int32) {
 	}
 }
 
+// noteSlot adds the links of slot s to the other brokers that it is offered.
+func (r *relay) noteSlot(s int32) {
+	if p, from := r.owner[s], r.chosen.At[s]; p != none {
+		for _, to := range r.offers.Of(p) {
+			if r.work++; r.mayMove(s, from, to) {
+				r.links[from] = append(r.links[from], link{to, s})
+			}
+		}
+	}
+}
+
+// mayMove reports whether slot s is free to go between two brokers of one band.
+func (r *relay) mayMove(s, from, to int32) bool {
+	if to == from || r.chosen.At[s] != from || r.band[from] != r.band[to] || r.band[to] == none {
+		return false
+	}
+	p := r.owner[s]
+	before, _ := r.cost(p, from)
+	after, _ := r.cost(p, to)
+	return (after-before)*r.moveCost == r.nodes[from].price-r.nodes[to].price && r.rule(p).mayTrade(r.chosen.Of(p), from, to)
+}
+
 // noteSinks adds the links by which brokers trade the remainder of their band.
 func (r *relay) noteSinks() {
 	for _, b := range r.ranked {
-		if sink := r.sink(r.band[b]); r.spares(b, sink) {
+		switch sink := r.sink(r.band[b]); {
+		case r.band[b] == none:
+		case r.spares(b, sink):
 			r.links[b] = append(r.links[b], link{sink, none})
-		} else if r.spares(sink, b) {
+		case r.spares(sink, b):
 			r.links[sink] = append(r.links[sink], link{b, none})
 		}
 	}
@@ -77,12 +140,12 @@ func (r *relay) spares(from, to int32) bool {
 // cross sends a unit along a link, unless it is spoiled.
 func (r *relay) cross(from int32, l link) bool {
 	switch {
-	case l.cell != none:
-		if !r.probe(l.cell, l.to, 2*probeWork) || r.repeats() {
+	case l.item != none && r.cells != nil:
+		if !r.probe(l.item, l.to, 2*probeWork) || r.repeats() {
 			return false
 		}
-	case r.spares(from, l.to):
-		r.goal, r.nodes[l.to].label, r.nodes[from].from = l.to, label{from: from, via: none}, none
+	case l.item != none && r.mayMove(l.item, from, l.to), l.item == none && r.spares(from, l.to):
+		r.goal, r.nodes[l.to].label, r.nodes[from].from = l.to, label{from: from, via: l.item}, none
 	default:
 		return false
 	}
@@ -163,11 +226,11 @@ func (r *relay) pass(v int32) bool {
 		if to == none || r.level[to] != r.level[v]+1 {
 			continue
 		}
-		spoiled := l.cell == none && !r.spares(v, to)
+		spoiled := l.item == none && !r.spares(v, to) || l.item != none && r.cells == nil && r.chosen.At[l.item] != v
 		if !spoiled && r.nodes[to].excess >= 0 && !r.pass(to) {
 			continue
 		}
-		if l.to = none; r.cross(v, link{to, l.cell}) {
+		if l.to = none; r.cross(v, link{to, l.item}) {
 			return true
 		}
 	}

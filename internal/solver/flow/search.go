@@ -22,6 +22,7 @@ type searcher struct {
 	target        int32     // see probing
 	relays        int       // how many there have been
 	short         [][]int32 // by group, the brokers that had a deficit when the last began
+	links         [][]link  // by broker or sink; see relay
 	cursor        int32     // see nextCell
 	sweepAt       int       // the work at which a search turns to sweeping
 	depth         int64     // the distance being explored

@@ -14,6 +14,9 @@ const (
 	// A pass may borrow one part in loanParts of the bytes that are copied. It is
 	// repaid once no more than one part in changeParts is owed.
 	loanParts, changeParts = 100, 5000
+	// Beyond the first fewMovers partitions that move, one in rareParts may be left
+	// to copy several replicas.
+	fewMovers, rareParts = 500, 25
 	// Thinning ends after thinPatience passes in a row that gain nothing.
 	thinPatience = 3
 )
@@ -26,7 +29,7 @@ const (
 // partition on that broker makes the move in its place.
 func ThinMoves(m *solver.Model, l solver.Layout, opts Mixing) {
 	x := newMixer(m, l, opts)
-	if x == nil || x.surplusMoves() == 0 {
+	if x == nil || x.thinEnough(x.surplusMoves()) {
 		return
 	}
 	// The least copying leaves brokers at the edge of their tolerance, where only
@@ -39,7 +42,7 @@ func ThinMoves(m *solver.Model, l solver.Layout, opts Mixing) {
 	loan := copied / loanParts
 	x.spare = loan
 	best, least := slices.Clone(l.At), x.surplusMoves()
-	for idle := 0; idle < thinPatience && least > 0 && !x.tired(); idle++ {
+	for idle := 0; idle < thinPatience && !x.thinEnough(least) && !x.tired(); idle++ {
 		staying, crowded := x.staying(), x.arrivals(2)
 		for _, s := range crowded {
 			if x.moves[x.owner[s]] > 1 {
@@ -56,6 +59,19 @@ func ThinMoves(m *solver.Model, l solver.Layout, opts Mixing) {
 	}
 	copy(l.At, best)
 	x.arrange()
+}
+
+// thinEnough reports whether so many surplus moves are too few to matter.
+func (x *mixer) thinEnough(surplus int32) bool {
+	return surplus <= max(0, x.movers()-fewMovers)/rareParts
+}
+
+// movers counts the partitions that copy anything.
+func (x *mixer) movers() (n int32) {
+	for _, moves := range x.moves {
+		n += min(1, max(0, moves))
+	}
+	return n
 }
 
 // surplusMoves counts the moves that are not the first of their partition.

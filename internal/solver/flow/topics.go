@@ -11,6 +11,12 @@ const (
 	// These weights exceed what the lesser cost can add up to along a path.
 	topicOverMove = 1 << 20
 	moveOverTopic = 1 << 40
+	// Costs are made coarser until no cell is more than finestSteps from its share.
+	finestSteps = 64
+	// A cluster is lopsided if one in lopsidedParts of its brokers is outside its
+	// largest band. Its first batch has at least leastSample topics, and as many
+	// cells on each broker, and each batch is batchGrowth times the last.
+	lopsidedParts, leastSample, batchGrowth = 8, 8, 4
 )
 
 // spreadTopics turns a levelled flow into one that spreads topics as well as the
@@ -29,20 +35,49 @@ func (n *network) spreadTopics() {
 
 // spread adds the cells and solves the flow, unless the work passes limit.
 //
-// A cell that is far from its share would climb through as many prices, at a
-// search of the whole network each. So costs start coarse, and are refined.
+// Each change of the brokers' prices costs a search of the whole network. Where
+// many are to be expected, the prices are first found on a small sample of the
+// topics, and the others join in ever larger batches.
 func (n *network) spread(limit int) bool {
-	worst, cells := n.survey(nil)
+	worst, cells := n.survey(func(int32) bool { return true }, nil)
 	if worst == 0 {
 		return true
 	}
+	levelled := make([]int64, len(n.Brokers))
 	for b := range n.Brokers {
-		n.nodes[b].head = none
+		levelled[b], n.nodes[b].head = n.nodes[b].price, none
 	}
 	n.nodes = slices.Grow(n.nodes, cells+cells/8)
 	n.cells = make([]table, len(n.topics)-1)
-	n.survey(n.addCells)
-	for n.grain = 1; n.grain*64 < worst; {
+	stride := int32(1)
+	for n.lopsided() && int(stride)*batchGrowth*leastSample < min(n.Topics(), cells/len(n.Brokers)) {
+		stride *= batchGrowth
+	}
+	for ; stride > 0; stride /= batchGrowth {
+		inBatch := func(t int32) bool { return t%stride == 0 && n.cells[t].rows == nil }
+		worst, _ = n.survey(inBatch, func(c *census) { n.addCells(c, levelled) })
+		if !n.refine(worst, limit) {
+			return false
+		}
+	}
+	return true
+}
+
+// lopsided reports whether a fair part of the brokers could not be levelled with
+// the rest, in which case their prices for topics lie far apart.
+func (n *network) lopsided() bool {
+	var largest int32
+	for _, b := range n.ranked {
+		largest = max(largest, n.bandEnd[n.band[b]]-n.band[b])
+	}
+	return (len(n.ranked)-int(largest))*lopsidedParts > len(n.ranked)
+}
+
+// refine solves the flow for the cells that there are, given the worst cost by
+// which one misses its share. Such a cell would climb through as many prices, so
+// costs start coarse.
+func (n *network) refine(worst int32, limit int) bool {
+	for n.grain = 1; n.grain*finestSteps < worst; {
 		n.grain *= 4
 	}
 	for ; ; n.grain /= 4 {
@@ -81,24 +116,13 @@ func (n *network) settleCells(limit int) bool {
 // settleBrokers pushes the excess of every broker, unless the work passes limit.
 // The bands are final, so each has a way out.
 func (n *network) settleBrokers(limit int) bool {
-	// A relay is due once searches have cost a fair part of what it does, and
-	// later each time that it does worse than they did.
-	start, wait, pushes := n.work, len(n.nodes)/relayEase, 0
+	pace := n.newPace()
 	for _, b := range n.ranked {
 		for n.nodes[b].excess > 0 {
 			if n.work >= limit || !n.push(b) {
 				return false
 			}
-			if pushes++; n.cells == nil || n.work-start <= wait {
-				continue
-			}
-			searched, excess := n.work-start, n.surplus()
-			n.relay()
-			cost := (n.work - start - searched) / relayEase
-			if (excess-n.surplus())*searched < pushes*cost {
-				cost = max(cost, 4*wait)
-			}
-			start, wait, pushes = n.work, cost, 0
+			n.relayIfDue(&pace)
 		}
 	}
 	return true
@@ -169,10 +193,10 @@ func (n *network) sumShares(shares []solver.Share) []bandShares {
 	return sums
 }
 
-// survey takes a census of each topic, shows it to visit if there is one, and
+// survey takes a census of each wanted topic, shows it to visit if there is one, and
 // returns the highest cost, unweighted, by which any cell misses its share, and
 // the number of cells.
-func (n *network) survey(visit func(*census)) (worst int32, cells int) {
+func (n *network) survey(wanted func(topic int32) bool, visit func(*census)) (worst int32, cells int) {
 	c := census{count: make([]int32, len(n.Brokers)), bands: make([]bandCensus, len(n.Brokers))}
 	sums := make([][]bandShares, len(n.shares.Rows))
 	for row, shares := range n.shares.Rows {
@@ -180,6 +204,9 @@ func (n *network) survey(visit func(*census)) (worst int32, cells int) {
 	}
 	var bands []int32
 	for t := range int32(len(n.topics) - 1) {
+		if !wanted(t) {
+			continue
+		}
 		c.topic, c.shares, c.brokers, bands = t, n.shares.Of(t), c.brokers[:0], bands[:0]
 		for _, b := range n.chosen.Span(n.topics[t], n.topics[t+1]) {
 			band := n.band[b]
@@ -228,12 +255,14 @@ func (c *census) addBand(band *bandCensus, sum bandShares, members []int32) {
 	}
 }
 
-func (n *network) addCells(c *census) {
+// addCells adds a topic to the network. Its slots suit the given prices of brokers,
+// which those have not fallen below.
+func (n *network) addCells(c *census, prices []int64) {
 	n.cells[c.topic] = newTable(len(c.brokers))
 	for _, b := range c.brokers {
 		band, share := c.bands[n.band[b]], c.shares[b]
 		v := n.addCell(c.topic, b, c.count[b], band.middle+2*share.Low)
-		if band.crowded {
+		if n.nodes[v].price = prices[b]; band.crowded {
 			// Some slots must be an excess, so the cell starts at the price of one.
 			n.nodes[v].price += solver.Beyond(1, 0) * n.topicCost
 		}
