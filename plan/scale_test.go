@@ -45,15 +45,15 @@ func BenchmarkLoad(b *testing.B) {
 	}
 }
 
-func BenchmarkDrain(b *testing.B) {
-	atEverySize(b, notGrown, func(c plan.Cluster) (plan.Plan, error) {
-		var opts plan.DrainOptions
-		for _, broker := range c.Brokers[:len(c.Brokers)/6] {
-			opts.Brokers = append(opts.Brokers, broker.ID)
-		}
-		return plan.Drain(c, opts)
-	})
+func drainSixth(c plan.Cluster) (plan.Plan, error) {
+	var opts plan.DrainOptions
+	for _, broker := range c.Brokers[:len(c.Brokers)/6] {
+		opts.Brokers = append(opts.Brokers, broker.ID)
+	}
+	return plan.Drain(c, opts)
 }
+
+func BenchmarkDrain(b *testing.B) { atEverySize(b, notGrown, drainSixth) }
 
 func BenchmarkAddReplicas(b *testing.B) {
 	atEverySize(b, func(s *synth.Spec) { notGrown(s); s.Factors = []int{2} }, func(c plan.Cluster) (plan.Plan, error) {
@@ -77,19 +77,23 @@ func BenchmarkLeaders(b *testing.B) {
 	}
 }
 
+func lopsided(s *synth.Spec) { s.Brokers, s.Empty, s.Lopsided = 36, 0, true }
+
+var shapes = []struct {
+	name    string
+	reshape func(*synth.Spec)
+}{
+	{"one-topic", func(s *synth.Spec) { s.TopicSize = s.Partitions }},
+	{"topics-of-one", func(s *synth.Spec) { s.TopicSize = 1 }},
+	{"no-racks", func(s *synth.Spec) { s.Racks = "" }},
+	{"1000-brokers", func(s *synth.Spec) { s.Brokers, s.Empty = 833, 167 }},
+	{"uneven-racks", func(s *synth.Spec) { s.Racks, s.Factors = "aaabbc", []int{2, 3} }},
+	{"rack-repair", func(s *synth.Spec) { s.RackBlind = true }},
+	{"skewed", func(s *synth.Spec) { notGrown(s); s.Skew, s.Factors = 0.3, []int{1, 2, 3} }},
+	{"lopsided", lopsided},
+}
+
 func BenchmarkShapes(b *testing.B) {
-	shapes := []struct {
-		name    string
-		reshape func(*synth.Spec)
-	}{
-		{"one-topic", func(s *synth.Spec) { s.TopicSize = s.Partitions }},
-		{"topics-of-one", func(s *synth.Spec) { s.TopicSize = 1 }},
-		{"no-racks", func(s *synth.Spec) { s.Racks = "" }},
-		{"1000-brokers", func(s *synth.Spec) { s.Brokers, s.Empty = 833, 167 }},
-		{"uneven-racks", func(s *synth.Spec) { s.Racks, s.Factors = "aaabbc", []int{2, 3} }},
-		{"rack-repair", func(s *synth.Spec) { s.RackBlind = true }},
-		{"skewed", func(s *synth.Spec) { notGrown(s); s.Skew, s.Factors = 0.3, []int{1, 2, 3} }},
-	}
 	for _, shape := range shapes {
 		for _, aim := range []plan.Aim{plan.ByCount, plan.ByCount | plan.ByTopics, plan.ByCount | plan.ByTopics | plan.ByBytes} {
 			b.Run(shape.name+"/"+aim.String(), func(b *testing.B) { atEverySize(b, shape.reshape, balanceBy(aim)) })
