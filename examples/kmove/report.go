@@ -1,12 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"io"
-	"os"
 
-	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/plan/report"
 )
 
@@ -32,23 +29,8 @@ func (cmd *reportCmd) Run(ctx context.Context, con *console) error {
 	if cmd.HTML == "" && cmd.Text == "" {
 		return report.Text(con.stderr, c, p)
 	}
-	save := func(path string, render func(io.Writer, plan.Cluster, plan.Plan) error) error {
-		if path == "" {
-			return nil
-		}
-		// Rendering first leaves an earlier report whole if this one fails.
-		var out bytes.Buffer
-		if err := render(&out, c, p); err != nil {
-			return err
-		}
-		if err := os.WriteFile(path, out.Bytes(), 0o666); err != nil {
-			return err
-		}
-		con.say("wrote %s", path)
-		return nil
-	}
-	if err := save(cmd.HTML, report.HTML); err != nil {
+	if err := con.save(cmd.HTML, func(w io.Writer) error { return report.HTML(w, c, p) }); err != nil {
 		return err
 	}
-	return save(cmd.Text, report.Text)
+	return con.save(cmd.Text, func(w io.Writer) error { return report.Text(w, c, p) })
 }

@@ -152,8 +152,8 @@ func (m *model) singleFailures() []Failure {
 	for i := range m.brokers {
 		if b := &m.brokers[i]; m.book.Live(b.ID) {
 			out = append(out, Failure{Brokers: []int32{b.ID}})
-			if volumes := b.volumes(); len(volumes) > 1 && m.dirsKnown(b) {
-				for _, dir := range volumes {
+			if disks := volumes(b.Broker); len(disks) > 1 && m.dirsKnown(b) {
+				for _, dir := range disks {
 					out = append(out, Failure{Disks: []Disk{{b.ID, dir.Path}}})
 				}
 			}
@@ -176,7 +176,7 @@ func (m *model) rackFailures() []Failure {
 }
 
 // volumes returns one working log dir for each of the broker's volumes.
-func (b *broker) volumes() []plan.LogDir {
+func volumes(b plan.Broker) []plan.LogDir {
 	var out []plan.LogDir
 	for _, dir := range b.LogDirs {
 		if !dir.Offline && !slices.ContainsFunc(out, func(other plan.LogDir) bool { return sameVolume(dir, other) }) {

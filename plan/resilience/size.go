@@ -1,0 +1,359 @@
+package resilience
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kmove/kmove/plan"
+)
+
+// DefaultTarget is the utilisation that [Size] keeps brokers under, unless told otherwise.
+const DefaultTarget = 0.8
+
+// SizeOptions says what [Size] should allow for. The zero value sizes for today's load.
+type SizeOptions struct {
+	// Target is the share of its capacity that no broker may exceed in any
+	// resource, even after the failure. Zero means [DefaultTarget]. A lower disk
+	// ceiling in the cluster's rules holds for bytes.
+	Target float64
+	// Growth multiplies every partition's size and loads. Zero means 1.
+	Growth float64
+}
+
+// ByReplicas is the [Sizing.Resource] of a cluster that cannot shrink further
+// whatever its load, because fewer brokers could not hold each partition's
+// replicas, keep the rules or survive a failure.
+const ByReplicas = "replicas"
+
+// Sizing is a set of brokers that carries a cluster's load, and the proof of it.
+type Sizing struct {
+	// Brokers is the fewest for which a plan was found. ByRack divides them by
+	// rack, and is empty if brokers have none.
+	Brokers int            `json:"brokers"`
+	ByRack  map[string]int `json:"by_rack"`
+	// Least is the fewest that would do if load could be divided at will.
+	Least int `json:"least_brokers"`
+	// Today counts the brokers that are live and not retired.
+	Today int `json:"brokers_today"`
+	// Resource decides the answer: it is what one broker fewer would lack. It is
+	// the name of a row of [plan.Resources], or [ByReplicas].
+	Resource string  `json:"resource"`
+	Target   float64 `json:"target"`
+	Growth   float64 `json:"growth"`
+
+	// Add lists the brokers to buy.
+	Add []NewBroker `json:"add"`
+	// Remove lists the brokers to empty, by id: those that are offline or retired,
+	// then the smallest, and among equals those that hold the fewest bytes.
+	Remove []int32 `json:"remove"`
+
+	// Peaks has the highest utilisation of each resource after the plan, with the
+	// grown load, in any of the Failures. Bytes include what else the disks hold.
+	Peaks []Peak `json:"peaks"`
+	// Failures sums up the loss of each rack after the plan, the worst first. It
+	// has the loss of each broker if there are not two racks. More brokers do not
+	// help a partition that is harmed there; it needs more replicas or more racks.
+	Failures []Summary `json:"failures"`
+	// Unchecked names the resources that have load figures and no capacity, or a
+	// capacity and no figures for some partitions. Missing figures count as zero.
+	Unchecked []string `json:"unchecked"`
+
+	// Plan reaches the answer. It is for Cluster, which has today's load, the new
+	// brokers, and no move left in flight. Package plan/format stores both.
+	Plan    plan.Plan    `json:"-"`
+	Cluster plan.Cluster `json:"-"`
+}
+
+// NewBroker is a broker to add, with the disks and capacities of broker Like.
+type NewBroker struct {
+	ID   int32  `json:"id"`
+	Rack string `json:"rack,omitempty"`
+	Like int32  `json:"like"`
+}
+
+// String gives the answer, what to add and remove, and the proof.
+func (s Sizing) String() string {
+	var racks []string
+	for _, rack := range slices.Sorted(maps.Keys(s.ByRack)) {
+		racks = append(racks, fmt.Sprintf("%d in rack %s", s.ByRack[rack], escaped(rack)))
+	}
+	load, lost := "the load", "a broker"
+	if s.Growth != 1 {
+		load = fmt.Sprintf("%.4g times the load", s.Growth)
+	}
+	if len(racks) > 1 {
+		lost = "a rack"
+	}
+	lines := lines{fmt.Sprintf("%s carry %s at up to %s of capacity with %s lost; today there are %d",
+		counted(s.Brokers, "broker"), load, percent(s.Target), lost, s.Today)}
+	if len(racks) > 1 {
+		lines.item("%s", strings.Join(racks, ", "))
+	}
+	if s.Least < s.Brokers {
+		lines.item("decided by %s; %d would do if load could be divided at will, but no plan was found for fewer than %d", s.Resource, s.Least, s.Brokers)
+	} else {
+		lines.item("decided by %s; fewer cannot do it", s.Resource)
+	}
+	for _, b := range s.Add[:min(len(s.Add), shown)] {
+		lines.item("add broker %d, like broker %d%s", b.ID, b.Like, inRack(b.Rack))
+	}
+	if len(s.Add) > shown {
+		lines.item("and add %d more", len(s.Add)-shown)
+	}
+	if len(s.Remove) > 0 {
+		lines.item("cheapest to remove: %s %s", plural(len(s.Remove), "broker"), few(s.Remove))
+	}
+	if cost := s.Plan.Cost(); s.Plan.Empty() {
+		lines.item("today's placement does it already")
+	} else {
+		lines.item("the plan that proves it copies %s, %v, and changes %s", counted(cost.Moves, "replica"), cost.Bytes, counted(cost.LeaderChanges, "leader"))
+	}
+	for _, p := range s.Peaks {
+		lines.item("at worst, %v", p)
+	}
+	if len(s.Failures) > 0 && !s.Failures[0].Safe() {
+		lines.item("these need more replicas or racks, not more brokers; %v", s.Failures[0])
+	}
+	if len(s.Unchecked) > 0 {
+		lines.item("not fully checked, for want of a capacity or of load figures: %s", few(s.Unchecked))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func inRack(rack string) string {
+	if rack == "" {
+		return ""
+	}
+	return ", in rack " + escaped(rack)
+}
+
+// Size finds the fewest brokers that carry c's load under a target utilisation
+// with any one rack lost, or any one broker if there are not two racks.
+//
+// It keeps the racks even in capacity. In each it keeps the largest brokers, and
+// adds more like the largest. It never removes a broker that a topic rule names
+// by id, or that holds replicas which no plan may move, and it adds none to a pool
+// that is given by ids. It tries counts with [plan.Generate], and accepts one only
+// if [WhatIf] confirms the plan, so it costs a few times what one plan does.
+//
+// The error is [plan.ErrMissingData] if no resource has both capacities and load
+// figures, and [plan.ErrImpossible] if more brokers do not help.
+func Size(c plan.Cluster, opts SizeOptions) (Sizing, error) {
+	opts.Target, opts.Growth = cmp.Or(opts.Target, DefaultTarget), cmp.Or(opts.Growth, 1)
+	if within := opts.Target > 0 && opts.Target <= 1; !within {
+		return Sizing{}, fmt.Errorf("%w: the target utilisation is %v; give a share above 0 and up to 1, such as 0.8", plan.ErrInvalid, opts.Target)
+	}
+	if within := opts.Growth > 0 && opts.Growth <= maxGrowth; !within {
+		return Sizing{}, fmt.Errorf("%w: the growth is %v; give a factor above 0 and up to %d, such as 1.5 for half as much again", plan.ErrInvalid, opts.Growth, maxGrowth)
+	}
+	z, err := newSizer(c, opts)
+	if err != nil {
+		return Sizing{}, err
+	}
+	least, lacking := z.fleet.smallest, ByReplicas
+	for ; ; least++ {
+		row, strain := z.strain(z.fleet.first(least))
+		if !above(strain, 1) {
+			break
+		}
+		if lacking = z.table[row].Name; least >= z.most {
+			return Sizing{}, fmt.Errorf("%w: %d brokers cannot carry the %s; use larger brokers, more partitions or a higher target", plan.ErrImpossible, least, lacking)
+		}
+	}
+	best, lacking, err := z.search(least, lacking)
+	if err != nil {
+		return Sizing{}, err
+	}
+	s := z.describe(best)
+	s.Least, s.Resource = min(least, s.Brokers), lacking
+	return s, nil
+}
+
+const (
+	// maxGrowth and maxBrokers keep a mistyped figure from starting a search without end.
+	maxGrowth  = 1000
+	maxBrokers = 5000
+	// tightTolerance is the closest that a trial asks the planner to balance.
+	tightTolerance = 0.005
+)
+
+// trial is the verdict on one set of brokers.
+type trial struct {
+	brokers  []plan.Broker
+	plan     plan.Plan
+	peaks    []Peak
+	failures []Summary
+	// lacking names what the brokers lack, and why explains it. Both are empty if
+	// they carry the load.
+	lacking, why string
+}
+
+// search returns the smallest trial that passes, and what the one below it lacks.
+// It takes doubling steps up from least, and then bisects. It gives up at about
+// four times the greater of least and today's count, where the cause is no longer
+// the number of brokers.
+func (z *sizer) search(least int, lacking string) (best trial, _ string, err error) {
+	failed, most := least-1, min(z.most, 4*max(least, len(z.fleet.today)))
+	for step := 1; best.brokers == nil || failed+1 < len(best.brokers); step *= 2 {
+		n := max(least, min(least+step-1, most))
+		if best.brokers != nil {
+			n = (failed + len(best.brokers)) / 2
+		}
+		t, err := z.tryCount(n)
+		switch {
+		case err != nil:
+			return t, "", err
+		case t.lacking == "":
+			best = t
+		case best.brokers == nil && n >= most:
+			return t, "", fmt.Errorf("%w: more brokers do not help: with %d, %s", plan.ErrImpossible, n, t.why)
+		default:
+			failed, lacking = n, t.lacking
+		}
+	}
+	return best, lacking, nil
+}
+
+// tryCount judges n brokers. At today's count it prefers today's brokers, even if
+// their racks are uneven, and today's placement.
+func (z *sizer) tryCount(n int) (trial, error) {
+	if n == len(z.fleet.today) {
+		if t, err := z.judge(z.fleet.today, plan.Plan{}); err != nil || t.lacking == "" {
+			return t, err
+		}
+		if slices.ContainsFunc(z.fleet.first(n), z.fleet.isNew) {
+			if t, err := z.try(z.fleet.today); err != nil || t.lacking == "" {
+				return t, err
+			}
+		}
+	}
+	return z.try(z.fleet.first(n))
+}
+
+// try plans for the brokers, first as loosely as their headroom seems to allow,
+// since that copies less, and then tightly.
+func (z *sizer) try(brokers []plan.Broker) (t trial, err error) {
+	row, strain := z.strain(brokers)
+	if above(strain, 1) {
+		return trial{lacking: z.table[row].Name, why: "they lack the capacity for the " + z.table[row].Name}, nil
+	}
+	opts := plan.Options{Balance: z.aims}
+	for _, b := range brokers {
+		opts.Brokers = append(opts.Brokers, b.ID)
+	}
+	loose := max(tightTolerance, min(plan.DefaultTolerance, (1/strain-1)/2))
+	for _, opts.Tolerance = range slices.Compact([]float64{loose, tightTolerance}) {
+		p, err := plan.Generate(z.fleet.extend(z.grown, brokers), opts)
+		if errors.Is(err, plan.ErrImpossible) {
+			return trial{lacking: ByReplicas, why: err.Error()}, nil
+		} else if err != nil {
+			return t, err
+		}
+		if t, err = z.judge(brokers, p); err != nil || t.lacking == "" {
+			return t, err
+		}
+	}
+	return t, nil
+}
+
+// judge puts the cluster after p through each failure, with every replica in sync
+// and every preferred leader leading.
+func (z *sizer) judge(brokers []plan.Broker, p plan.Plan) (trial, error) {
+	t := trial{brokers: brokers, plan: p, peaks: make([]Peak, len(z.rows))}
+	after := z.fleet.extend(z.grown, brokers).After(p)
+	after.Brokers, after.Rules, after.Partitions = brokers, plan.Rules{}, slices.Clone(after.Partitions)
+	after.Hidden, after.Strays = nil, nil
+	for i := range after.Partitions {
+		part := &after.Partitions[i]
+		part.Leader, part.ISR, part.Offline, part.Dirs, part.FutureDirs = plan.Optional[int32]{}, nil, nil, nil, nil
+	}
+	m, err := newModel(after)
+	if err != nil {
+		return t, err
+	}
+	if i := slices.IndexFunc(m.brokers, func(b broker) bool { return b.Offline }); i >= 0 {
+		t.lacking, t.why = ByReplicas, fmt.Sprintf("broker %d cannot be emptied", m.brokers[i].ID)
+		if len(p.Shortfalls) > 0 {
+			t.why += ": " + p.Shortfalls[0].Detail
+		}
+		return t, nil
+	}
+	failures := m.rackFailures()
+	if failures == nil {
+		failures = m.singleFailures()
+	}
+	for _, f := range failures {
+		if f.Disks != nil {
+			continue
+		}
+		o, err := m.whatIf(f)
+		if err != nil {
+			return t, err
+		}
+		t.failures = append(t.failures, o.Summary())
+		for _, s := range o.Survivors {
+			z.notePeaks(t.peaks, m.broker(s.Broker).Broker, s.Loads)
+		}
+	}
+	slices.SortStableFunc(t.failures, Summary.Compare)
+	worst := 1.0
+	for i, peak := range t.peaks {
+		if strain := peak.Utilisation() / z.limit[z.rows[i]]; above(strain, worst) {
+			worst, t.lacking = strain, peak.Resource
+			t.why = fmt.Sprintf("a failure still leaves %v; split the largest partitions, widen the pool that the rules give them, or raise the target", peak)
+		}
+	}
+	return t, nil
+}
+
+// notePeaks raises the peaks, which follow z.rows, to the loads of b.
+func (z *sizer) notePeaks(peaks []Peak, b plan.Broker, all []Load) {
+	for _, l := range all {
+		i := slices.IndexFunc(z.rows, func(d int) bool { return z.table[d].Name == l.Resource })
+		if i < 0 {
+			continue
+		}
+		other := z.other(b, z.rows[i])
+		if l.Before, l.After = l.Before+other, l.After+other; l.Utilisation() > peaks[i].Utilisation() {
+			peaks[i] = Peak{b.ID, l}
+		}
+	}
+}
+
+// describe turns a trial that passed into the answer.
+func (z *sizer) describe(t trial) Sizing {
+	s := Sizing{
+		Brokers: len(t.brokers), ByRack: map[string]int{}, Today: len(z.fleet.today), Target: z.Target, Growth: z.Growth,
+		Add: []NewBroker{}, Remove: []int32{}, Peaks: t.peaks, Failures: t.failures, Unchecked: z.unchecked,
+		Cluster: z.fleet.extend(z.settled, t.brokers),
+	}
+	for _, b := range t.brokers {
+		if b.Rack != "" {
+			s.ByRack[b.Rack]++
+		}
+		if z.fleet.isNew(b) {
+			s.Add = append(s.Add, NewBroker{b.ID, b.Rack, z.fleet.like[b.ID]})
+		}
+	}
+	for _, id := range slices.Sorted(slices.Values(z.index.IDs)) {
+		if !slices.ContainsFunc(t.brokers, func(b plan.Broker) bool { return b.ID == id }) {
+			s.Remove = append(s.Remove, id)
+		}
+	}
+	// The plan was made for the grown load, and is run on today's.
+	sizes := make(map[plan.PartitionID]plan.Optional[plan.Bytes], len(z.settled.Partitions))
+	for i := range z.settled.Partitions {
+		sizes[z.settled.Partitions[i].ID()] = z.settled.Partitions[i].Size
+	}
+	for i := range t.plan.Changes {
+		t.plan.Changes[i].Size = sizes[t.plan.Changes[i].ID()]
+	}
+	// The plan's aim is the target, which it meets, and not the tolerance of a trial.
+	t.plan.Bound, t.plan.Shortfalls = plan.Cost{}, nil
+	s.Plan = t.plan.For(s.Cluster)
+	return s
+}
