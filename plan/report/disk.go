@@ -14,7 +14,6 @@ type disk struct {
 	Fill       pair
 	// Note warns of a fill above the ceiling, or of one that is not all known.
 	Note string
-	Over bool
 }
 
 // place is a broker's log dir. An empty path stands for wherever Kafka has put,
@@ -65,13 +64,13 @@ func disks(before, after plan.Cluster, ceiling float64) []disk {
 				return float64(used) / total
 			}
 			from, to := fill(was), fill(is)
-			d := disk{Broker: b.ID, Path: name(dirs[0].Path), Size: showBytes(total), Fill: pair{showShare(from), showShare(to), from, to, from == to}}
+			d := disk{Broker: b.ID, Path: name(dirs[0].Path), Size: showBytes(total), Fill: shares(from, to)}
 			if len(dirs) > 1 {
 				d.Path += " and " + counted(len(dirs)-1, "other dir")
 			}
 			switch open := is[place{broker: b.ID}]; {
 			case to > cmp.Or(ceiling, 1):
-				d.Note, d.Over = "above the ceiling of "+showShare(cmp.Or(ceiling, 1)), true
+				d.Note, d.Fill.Over = "above the ceiling of "+showShare(cmp.Or(ceiling, 1)), true
 			case len(all) > 1 && open > 0:
 				d.Note = "and its part of " + open.String() + " with no dir named"
 			}

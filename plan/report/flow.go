@@ -56,6 +56,16 @@ func (f flows) Brief(a amount) string {
 	return showCount(float64(a.Replicas))
 }
 
+// crossing returns the part of the copying that leaves its rack, which clouds charge for.
+func (f flows) crossing() cost {
+	c := cost{Name: "across racks", Value: counted(f.CrossRack.Replicas, "replica")}
+	if f.bySize {
+		c.Value = f.CrossRack.Bytes.String()
+	}
+	c.Verdict = showPercent(f.weight(f.CrossRack)/f.weight(f.Total)) + " of what brokers send"
+	return c
+}
+
 func trace(c plan.Cluster, p plan.Plan, unsized bool) flows {
 	// Elections of last resort come before the moves that need their leaders.
 	c = c.After(plan.Plan{Unclean: p.Unclean})

@@ -21,6 +21,10 @@ func HTML(w io.Writer, c plan.Cluster, p plan.Plan) error {
 	if err != nil {
 		return err
 	}
+	view, err := newFailover(c, f.after)
+	if err != nil {
+		return err
+	}
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"percent": func(share float64) string { return strconv.FormatFloat(100*min(share, 1), 'f', 1, 64) },
 		"counted": counted,
@@ -32,11 +36,17 @@ func HTML(w io.Writer, c plan.Cluster, p plan.Plan) error {
 		return err
 	}
 	var out bytes.Buffer
-	if err := t.Execute(&out, f); err != nil {
+	if err := t.Execute(&out, pageFacts{f, view}); err != nil {
 		return err
 	}
 	_, err = out.WriteTo(w)
 	return err
+}
+
+// pageFacts adds to the facts what only the page shows.
+type pageFacts struct {
+	facts
+	Failover *failover
 }
 
 // table is the load of brokers or racks, with a column for each measure.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kmove/kmove/plan"
 )
@@ -35,6 +36,8 @@ type measure struct {
 	Show func(float64) string
 	// Additive is set if a rack's figure is the sum of its brokers'.
 	Additive bool
+	// Usage is nil unless the measure is a [plan.Resource].
+	Usage func(plan.Load) plan.Usage
 }
 
 func compare(before, after plan.Cluster) loads {
@@ -66,19 +69,36 @@ func compare(before, after plan.Cluster) loads {
 	}
 	out.Racks = racks(out.Brokers)
 	sized := hasSizes(before) || hasSizes(after)
-	for i, m := range []measure{
-		{"Replicas", func(l plan.Load) float64 { return float64(l.Replicas) }, showCount, true},
-		{"Leaders", func(l plan.Load) float64 { return float64(l.Leaders) }, showCount, true},
-		{"Data", func(l plan.Load) float64 { return float64(l.Bytes) }, showBytes, true},
-		{"Traffic", func(l plan.Load) float64 { return l.Traffic }, showRate, true},
-		{"Leader traffic", func(l plan.Load) float64 { return l.LeaderTraffic }, showRate, true},
-		{"Disk fill", func(l plan.Load) float64 { return l.Fill.Value }, showShare, false},
-	} {
+	for i, m := range measures() {
 		if i == 0 || m.Peak(out.Brokers) > 0 && (m.Additive || sized) {
 			out.Measures = append(out.Measures, m)
 		}
 	}
 	return out
+}
+
+// measures returns the counts, a measure for each row of [plan.Resources], and
+// two that follow from those.
+func measures() []measure {
+	all := []measure{
+		{Name: "Replicas", Of: func(l plan.Load) float64 { return float64(l.Replicas) }, Show: showCount, Additive: true},
+		{Name: "Leaders", Of: func(l plan.Load) float64 { return float64(l.Leaders) }, Show: showCount, Additive: true},
+	}
+	for d, r := range plan.Resources() {
+		all = append(all, measure{
+			Name: title(r), Show: r.Unit.Format, Additive: true,
+			Of:    func(l plan.Load) float64 { return l.Usage[d].Load },
+			Usage: func(l plan.Load) plan.Usage { return l.Usage[d] },
+		})
+	}
+	return append(all,
+		measure{Name: "Leader traffic", Of: func(l plan.Load) float64 { return l.LeaderTraffic }, Show: showRate, Additive: true},
+		measure{Name: "Disk fill", Of: func(l plan.Load) float64 { return l.Fill.Value }, Show: showShare})
+}
+
+// title returns the heading of a resource.
+func title(r plan.Resource) string {
+	return cmp.Or(map[plan.Aim]string{plan.ByBytes: "Data", plan.ByCPU: "CPU"}[r.Aim], strings.ToUpper(r.Name[:1])+r.Name[1:])
 }
 
 // racks is nil if no broker has one.
@@ -90,19 +110,28 @@ func racks(brokers []holder) []holder {
 	if len(members[""]) == len(brokers) {
 		return nil
 	}
-	add := func(sum *plan.Load, l plan.Load) {
+	// A rack's capacity leaves out its idle brokers, and is known if all the others' are.
+	add := func(sum *plan.Load, l plan.Load, idle bool) {
 		sum.Replicas += l.Replicas
 		sum.Leaders += l.Leaders
-		sum.Bytes += l.Bytes
-		sum.Traffic += l.Traffic
 		sum.LeaderTraffic += l.LeaderTraffic
+		for d, u := range l.Usage {
+			total := &sum.Usage[d]
+			total.Load, total.Unknown = total.Load+u.Load, total.Unknown+u.Unknown
+			if l.Replicas > 0 || !idle {
+				total.Capacity = plan.Optional[float64]{Value: total.Capacity.Value + u.Capacity.Value, Known: total.Capacity.Known && u.Capacity.Known}
+			}
+		}
 	}
 	var out []holder
 	for _, rack := range slices.Sorted(maps.Keys(members)) {
 		h := holder{Name: rackName(rack), Note: counted(len(members[rack]), "broker")}
+		for d := range h.Before.Usage {
+			h.Before.Usage[d].Capacity.Known, h.After.Usage[d].Capacity.Known = true, true
+		}
 		for _, b := range members[rack] {
-			add(&h.Before, b.Before)
-			add(&h.After, b.After)
+			add(&h.Before, b.Before, b.idle)
+			add(&h.After, b.After, b.idle)
 		}
 		out = append(out, h)
 	}
@@ -117,6 +146,81 @@ type pair struct {
 	// BeforeShare and AfterShare are the lengths of their bars, from 0 to 1.
 	BeforeShare, AfterShare float64
 	Same                    bool
+	// BeforeUse and AfterUse give them as shares of Capacity. All three are empty
+	// if that is unknown.
+	BeforeUse, AfterUse, Capacity string
+	// Over says that the figure ends above the capacity.
+	Over bool
+}
+
+// Brief returns Before without its unit, if After has the same.
+func (p pair) Brief() string {
+	if space := strings.LastIndex(p.After, " "); space >= 0 {
+		return strings.TrimSuffix(p.Before, p.After[space:])
+	}
+	return p.Before
+}
+
+// use returns a load as a share of its capacity.
+func (m measure) use(l plan.Load) plan.Optional[float64] {
+	if m.Usage == nil {
+		return plan.Optional[float64]{}
+	}
+	return m.Usage(l).Utilisation()
+}
+
+// show gives a figure, and says if it leaves out replicas whose load is unknown.
+func (m measure) show(l plan.Load) string {
+	if m.Usage != nil && m.Usage(l).Unknown > 0 {
+		return "≥ " + m.Show(m.Of(l))
+	}
+	return m.Show(m.Of(l))
+}
+
+// headroom is the highest use of a measure's capacity, before and after.
+type headroom struct {
+	Name string
+	Use  pair
+	// Note says which broker ends highest, and how many end over capacity.
+	Note string
+}
+
+// Headroom has an entry for each measure that some broker has a capacity for.
+func (l loads) Headroom() []headroom {
+	var out []headroom
+	for _, m := range l.Measures {
+		limited := slices.DeleteFunc(slices.Clone(l.Brokers), func(h holder) bool { return !m.use(h.After).Known })
+		if len(limited) == 0 {
+			continue
+		}
+		var before, after float64
+		highest, over := limited[0], 0
+		for _, h := range limited {
+			use := m.use(h.After).Value
+			if before = max(before, m.use(h.Before).Value); use > after {
+				after, highest = use, h
+			}
+			if use > 1 {
+				over++
+			}
+		}
+		note := "of " + m.Show(m.Usage(highest.After).Capacity.Value) + ", on broker " + highest.Name
+		if over > 0 {
+			note += "; " + counted(over, "broker") + " over capacity"
+		}
+		if unknown := len(l.Brokers) - len(limited); unknown > 0 {
+			note += "; unknown for " + counted(unknown, "broker")
+		}
+		use := shares(before, after)
+		use.Over = over > 0
+		out = append(out, headroom{m.Name, use, note})
+	}
+	return out
+}
+
+// shares returns the pair of two fractions, with bars that are full at 1.
+func shares(before, after float64) pair {
+	return pair{Before: showShare(before), After: showShare(after), BeforeShare: before, AfterShare: after, Same: before == after}
 }
 
 // known is false for the fill of a broker whose capacity is unknown.
@@ -130,8 +234,12 @@ func (m measure) Pair(h holder, peak float64) pair {
 	if !m.Additive || peak == 0 {
 		peak = max(peak, 1)
 	}
-	before, after := m.Of(h.Before), m.Of(h.After)
-	return pair{m.Show(before), m.Show(after), before / peak, after / peak, m.same(h)}
+	p := pair{Before: m.show(h.Before), After: m.show(h.After), BeforeShare: m.Of(h.Before) / peak, AfterShare: m.Of(h.After) / peak, Same: m.same(h)}
+	if before, after := m.use(h.Before), m.use(h.After); before.Known && after.Known {
+		p.BeforeUse, p.AfterUse, p.Capacity = showPercent(before.Value), showPercent(after.Value), m.Show(m.Usage(h.After).Capacity.Value)
+		p.Over = after.Value > 1
+	}
+	return p
 }
 
 // same overlooks the rounding of sums that were added up in another order.

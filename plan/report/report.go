@@ -1,10 +1,12 @@
 // Package report shows a plan to people: as text for a terminal or a pull
 // request, and as one self-contained HTML page.
 //
-// Both give the load on each broker and rack before and after, disk fill, who
-// sends how much to whom, the cost beside its bound, the risks, and what was
-// left undone. Long lists are cut to their most telling entries, so a report on
-// hundreds of brokers stays readable. Names are always shown as text.
+// Both give each load on each broker and rack before and after, against its
+// capacity; disk fill; who sends how much to whom, and how much crosses racks; the
+// cost beside its bound; the risks and warnings; and what was left undone. The
+// page also shows who inherits whose leaders, and the worst single failure. Long
+// lists are cut to their most telling entries, so a report on hundreds of brokers
+// stays readable. Names are always shown as text.
 package report
 
 import (
@@ -26,19 +28,29 @@ type facts struct {
 	Costs []cost
 	Disks []disk
 	Flows flows
+	// after is the cluster as the plan leaves it.
+	after plan.Cluster
 }
 
 func gather(c plan.Cluster, p plan.Plan) (facts, error) {
 	if err := errors.Join(c.Validate(), p.Check(c)); err != nil {
 		return facts{}, err
 	}
-	p.Hazards = p.For(c).Hazards // a plan built by hand, or reversed, lists none
+	if c.Rules.Empty() {
+		c.Rules = p.Rules // they may give capacities
+	}
+	// A plan built by hand, or reversed, lists neither.
+	checked := p.For(c)
+	p.Hazards, p.Warnings = checked.Hazards, checked.Warnings
 	after := c.After(p)
-	f := facts{loads: compare(c, after), Plan: p, Disks: disks(c, after, p.MaxDiskFill)}
+	f := facts{loads: compare(c, after), Plan: p, Disks: disks(c, after, p.MaxDiskFill), after: after}
 	unsized := slices.ContainsFunc(p.Changes, func(ch plan.Change) bool {
 		return !ch.Size.Known && len(ch.Added())+len(ch.DiskMoves()) > 0
 	})
 	f.Costs, f.Flows = costs(p, unsized), trace(c, p, unsized)
+	if f.Flows.Racks != nil {
+		f.Costs = append(f.Costs, f.Flows.crossing())
+	}
 	return f, nil
 }
 
@@ -127,6 +139,12 @@ func (f facts) Risks(limit int) listing {
 	return head(varied(f.Plan.Hazards, func(h plan.Hazard) plan.Risk { return h.Risk }), limit, plan.Hazard.String)
 }
 
+// Warnings lists what the plan makes worse, or could not take into account.
+func (f facts) Warnings(limit int) listing {
+	return head(varied(f.Plan.Warnings, func(w plan.Warning) plan.WarningKind { return w.Kind }), limit,
+		func(w plan.Warning) string { return string(w.Kind) + ": " + w.Detail })
+}
+
 // Undone lists the shortfalls.
 func (f facts) Undone(limit int) listing {
 	return head(varied(f.Plan.Shortfalls, func(s plan.Shortfall) plan.Cause { return s.Cause }), limit,
@@ -206,6 +224,8 @@ func showCount(v float64) string {
 func showBytes(v float64) string { return plan.Bytes(min(v, 1<<62)).String() }
 func showRate(v float64) string  { return showBytes(v) + "/s" }
 func showShare(v float64) string { return strconv.FormatFloat(100*v, 'f', 1, 64) + "%" }
+
+func showPercent(v float64) string { return strconv.FormatFloat(100*v, 'f', 0, 64) + "%" }
 
 func counted(n int, noun string) string {
 	if n != 1 {

@@ -139,12 +139,51 @@ func TestBothFormsTellTheWholeStory(t *testing.T) {
 	for _, form := range []string{text, page} {
 		contains(t, form, "replicas copied 3 the least possible", "disk moves 1", "105 GiB 5.0% above the lower bound of 100 GiB",
 			"under-min-isr: logs-0", "key-remap", "rack: rack c has one broker", "grow logs from 1 to 2", "offline",
+			"across racks 85 GiB 100% of what brokers send", "Warnings disk-fill: broker 4 would have /d1 90.0% full",
 			"90.0% above the ceiling of 85.0%", "20.0% and its part of 20 GiB with no dir named")
 	}
 	// The leader sends, not the replica that is replaced.
 	contains(t, text, "2 -> 4: 45 GiB in 1 replica 3 -> 2: 40 GiB in 2 replicas", "b -> a: 45 GiB", "85 GiB in 3 replicas across racks",
-		"1 (a) 85 GiB -> 40 GiB", "Data per rack", "c 95 GiB -> 85 GiB 1 broker")
+		"1 (a) 85 GiB (42%) -> 40 GiB (20% of 200 GiB)", "Data per rack", "a 85 GiB (34%) -> 85 GiB (34% of 250 GiB) 2 brokers", "2 (b) ≥ 5 MiB/s -> ≥ 7 MiB/s")
 	contains(t, page, "2 45 GiB 45 GiB 3 40 GiB 40 GiB received 40 GiB 45 GiB 85 GiB", "1 a 3 → 2")
+}
+
+func TestEachLoadIsShownAgainstItsCapacity(t *testing.T) {
+	c := plantest.Cluster(t, "t-0 1,2 traffic=1MiB\nt-1 2,1 traffic=1MiB")
+	for i := range c.Partitions {
+		p := &c.Partitions[i]
+		p.Egress, p.CPU, p.FollowerCPU = plan.Known(float64(2*plan.MiB)), plan.Known(3.0), plan.Known(0.5)
+	}
+	ruled := c
+	ruled.Rules.Brokers = []plan.BrokerRule{{Limits: plan.Limits{BytesOutPerSec: plan.Known(float64(10 * plan.MiB)), CPU: plan.Known(5.0)}}}
+	p, err := plan.Assign(ruled, plan.Assignment{{Topic: "t", Partition: 1}: {Replicas: []int32{1, 2}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, page := render(t, c, p) // the capacities come with the plan
+	contains(t, text, "Egress 30.0% -> 60.0% of 10 MiB/s, on broker 1", "CPU 70.0% -> 120.0% of 5 cores, on broker 1; 1 broker over capacity",
+		"1 3.5 cores (70%) -> 6 cores (120% of 5 cores), over capacity", "capacity: broker 1 would carry 6 cores")
+	contains(t, page, "CPU 70.0% → 120.0%", "3 → 6 MiB/s 30% → 60% of 10 MiB/s", "capacity: broker 1 would carry 6 cores")
+}
+
+func TestThePageShowsWhoInheritsFromWhom(t *testing.T) {
+	c := plantest.Cluster(t, "broker 1..3 rack=a,b,c\nt-0..3 1,2,3\nsolo-0 3")
+	p, err := plan.Assign(c, plan.Assignment{
+		{Topic: "t"}: {Replicas: []int32{1, 3, 2}}, {Topic: "solo"}: {Replicas: []int32{3, 1}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, page := render(t, c, p)
+	contains(t, page, "Before Worst single failure Without broker 3: 1 partition offline", "Without rack c: 1 partition offline",
+		"After Worst single failure Without broker 3: no partition harmed")
+	var cells []string
+	for _, match := range regexp.MustCompile(`title="(\d → [^"]*)"`).FindAllStringSubmatch(page, -1) {
+		cells = append(cells, match[1])
+	}
+	if got, want := strings.Join(cells, ", "), "1 → 2: 4, 3 → none: 1, 1 → 2: 3, 1 → 3: 1, 3 → 1: 1"; got != want {
+		t.Errorf("the grids have %q, want %q", got, want)
+	}
 }
 
 func TestUnknownSizesAreNotShownAsZero(t *testing.T) {
@@ -188,6 +227,7 @@ func TestNamesStayText(t *testing.T) {
 		Changes:    []plan.Change{c.Partitions[0].Change(plan.Placement{Replicas: []int32{2}, Dirs: []string{"/" + odd}}, odd)},
 		Cuts:       []plan.RetentionCut{{Topic: odd, To: plan.Retention{Size: plan.Known(plan.KiB)}}},
 		Shortfalls: []plan.Shortfall{{Cause: odd, Detail: odd}},
+		Warnings:   []plan.Warning{{Kind: plan.WarnLeftOut, Detail: odd}},
 	}.For(c)
 	text, page := render(t, c, p)
 	if strings.ContainsAny(text+page, "\x1b\t\u202e") || regexp.MustCompile("(?m)^ *```").MatchString(text) || strings.Contains(page, "<script") {

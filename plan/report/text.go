@@ -31,6 +31,7 @@ func Text(w io.Writer, c plan.Cluster, p plan.Plan) error {
 		t.row(c.Name, c.Value, c.Verdict)
 	}
 	t.list("Risks", f.Risks(textLines))
+	t.list("Warnings", f.Warnings(textLines))
 	t.list("Left undone", f.Undone(textLines))
 	t.list("Other steps", f.Steps(textLines))
 	t.brokers(f.loads)
@@ -85,6 +86,12 @@ func (t *text) list(heading string, l listing) {
 }
 
 func (t *text) brokers(l loads) {
+	for i, h := range l.Headroom() {
+		if i == 0 {
+			t.heading("Highest use of a broker's capacity")
+		}
+		t.pair(h.Name, h.Use, h.Note)
+	}
 	for i, m := range l.Measures {
 		if spread := m.Spread(l.Brokers); spread.Same && i > 0 {
 			t.heading(m.Name + " per broker: " + spread.After + ", unchanged")
@@ -109,6 +116,12 @@ func (t *text) bars(m measure, noun string, holders []holder) {
 }
 
 func (t *text) pair(label string, p pair, note string) {
+	if p.Capacity != "" {
+		p.Before, p.After = p.Before+" ("+p.BeforeUse+")", p.After+" ("+p.AfterUse+" of "+p.Capacity+")"
+		if p.Over {
+			p.After += ", over capacity"
+		}
+	}
 	t.row(label, bar(p.BeforeShare)+" "+p.Before, "->", bar(p.AfterShare)+" "+p.After, note)
 }
 
