@@ -70,36 +70,3 @@ func sayRanks[ID string | plan.PartitionID | int32](con *console, title, unit st
 		con.say("  %5.1f%% %12s  %v", 100*r.Share, plan.Bytes(r.Amount).String()+unit, r.ID)
 	}
 }
-
-type checkRestartCmd struct {
-	Brokers brokers `required:"" aliases:"broker" placeholder:"4,5" help:"The brokers that would be down at the same time."`
-	source
-}
-
-type restartResult struct {
-	Safe        bool            `json:"safe"`
-	Offline     []partitionName `json:"offline"`
-	Unclean     []partitionName `json:"unclean"`
-	UnderMinISR []partitionName `json:"under_min_isr"`
-	Hidden      []partitionName `json:"hidden"`
-}
-
-func (cmd *checkRestartCmd) Run(ctx context.Context, con *console) error {
-	_, c, err := cmd.look(ctx, con)
-	if err != nil {
-		return err
-	}
-	impact, err := relief.CheckRestart(c, relief.RestartOptions{Brokers: cmd.Brokers})
-	if err != nil {
-		return err
-	}
-	err = con.print(restartResult{
-		Safe: impact.Safe(), Offline: list(impact.Offline, partitionJSON), Unclean: list(impact.Unclean, partitionJSON),
-		UnderMinISR: list(impact.UnderMinISR, partitionJSON), Hidden: list(impact.Hidden, partitionJSON),
-	})
-	if !impact.Safe() {
-		return errors.Join(errors.New(impact.String()), err)
-	}
-	con.say("%v", impact)
-	return err
-}

@@ -27,6 +27,9 @@ type commands struct {
 	Top          topCmd          `cmd:"" group:"Look" help:"Rank brokers, topics and partitions by traffic or size."`
 	CheckRestart checkRestartCmd `cmd:"" group:"Look" help:"Say whether brokers can be stopped now; exit 1 if not."`
 	Check        checkCmd        `cmd:"" group:"Look" help:"List what breaks the rules or is unhealthy; exit 1 if anything does."`
+	WhatIf       whatIfCmd       `cmd:"" group:"Look" help:"Say what the loss of brokers, disks or a rack would do."`
+	Size         sizeCmd         `cmd:"" group:"Look" help:"Find the fewest brokers that carry the load with a rack lost."`
+	RestartWaves restartWavesCmd `cmd:"" group:"Look" help:"Group the brokers that may be restarted together."`
 	Plan         planCmds        `cmd:"" group:"Plan" help:"Print a plan. Planning changes nothing."`
 	Forecast     forecastCmd     `cmd:"" group:"Plan" help:"Say how long a plan will take."`
 	Report       reportCmd       `cmd:"" group:"Plan" help:"Show a plan as text or as a page."`

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -153,6 +154,33 @@ func (con *console) save(path string, render func(io.Writer) error) error {
 	}
 	con.say("wrote %s", path)
 	return nil
+}
+
+type checkRestartCmd struct {
+	Brokers brokers `required:"" aliases:"broker" placeholder:"4,5" help:"The brokers that would be down at the same time."`
+	source
+}
+
+type restartResult struct {
+	Safe bool `json:"safe"`
+	resilience.Impact
+}
+
+func (cmd *checkRestartCmd) Run(ctx context.Context, con *console) error {
+	_, c, err := cmd.look(ctx, con)
+	if err != nil {
+		return err
+	}
+	outcome, err := resilience.WhatIf(c, resilience.Failure{Brokers: cmd.Brokers})
+	if err != nil {
+		return err
+	}
+	impact := outcome.Impact
+	if err = con.print(restartResult{impact.Safe(), impact}); !impact.Safe() {
+		return errors.Join(errors.New(impact.String()), err)
+	}
+	con.say("%v", impact)
+	return err
 }
 
 type restartWavesCmd struct {

@@ -15,10 +15,8 @@ type sizer struct {
 	// settled is the cluster once its moves have ended, and grown is that with the
 	// load to size for.
 	settled, grown plan.Cluster
-	// rows lists the rows of the table that have capacities and figures, and aims
-	// asks the planner to balance them.
+	// rows lists the rows of the table that have capacities and figures.
 	rows      []int
-	aims      plan.Aim
 	unchecked []string
 	// limit is the highest utilisation allowed, by row.
 	limit loads
@@ -51,7 +49,7 @@ func newSizer(c plan.Cluster, opts SizeOptions) (*sizer, error) {
 		}
 		z.most += factor
 	}
-	usable := slices.DeleteFunc(slices.Clone(m.brokers), func(b broker) bool { return !m.book.Live(b.ID) || m.book.Leaving(b.ID) })
+	usable := slices.DeleteFunc(slices.Clone(m.brokers), func(b broker) bool { return !m.book.Live(b.ID) || m.book.Receives(b.ID).Refused() && !b.Cordoned })
 	if err := z.chooseRows(usable); err != nil {
 		return nil, err
 	}
@@ -115,12 +113,9 @@ func (z *sizer) chooseRows(usable []broker) error {
 		if i := slices.IndexFunc(usable, func(b broker) bool { return !known(b) }); i >= 0 {
 			return brokerError(usable[i].ID, "%w: its capacity for %s is unknown, and that of others is known; %s, or retire it", plan.ErrMissingData, r.Name, supplyCapacity)
 		}
-		z.rows, z.aims, z.limit[d] = append(z.rows, d), z.aims|r.Aim, z.Target
+		z.rows, z.limit[d] = append(z.rows, d), z.Target
 		if r.Aim == plan.ByBytes {
 			z.limit[d] = min(z.Target, cmp.Or(z.cluster.Rules.MaxDiskFill, 1))
-		}
-		if slices.ContainsFunc(z.demand, func(x demand) bool { return x.leader[d] != x.follower[d] }) {
-			z.aims |= plan.ByFailover
 		}
 	}
 	switch {
@@ -164,36 +159,28 @@ func (z *sizer) other(b plan.Broker, d int) (sum float64) {
 	return sum
 }
 
-// strain returns the row that presses the brokers hardest, and its load over what
-// they may carry, if load could be divided at will. Above 1, no plan will do.
-func (z *sizer) strain(brokers []plan.Broker) (row int, worst float64) {
-	// A domain is what fails together: a rack, or else a broker.
-	domainOf, numbers := make([]int, len(brokers)), map[string]int{}
-	for _, b := range brokers {
-		if _, ok := numbers[b.Rack]; !ok {
-			numbers[b.Rack] = len(numbers)
-		}
-	}
-	domains := len(brokers)
-	for i, b := range brokers {
-		if domainOf[i] = i; len(numbers) > 1 {
-			domainOf[i], domains = numbers[b.Rack], len(numbers)
-		}
-	}
+// strains returns each row's load over what the brokers may carry, if load could
+// be divided at will, and the row that is highest. Above 1, no plan will do.
+func (z *sizer) strains(brokers []plan.Broker) (strain loads, worst int) {
+	domainOf, count := domains(brokers)
+	worst = z.rows[0]
 	for _, d := range z.rows {
-		room, all := make([]float64, domains), 0.0
+		room, all := make([]float64, count), 0.0
 		for i, b := range brokers {
 			free := max(0, z.limit[d]*z.table[d].Capacity(b).Value-z.other(b, d))
 			room[domainOf[i]], all = room[domainOf[i]]+free, all+free
 		}
-		overall, inEach, outsideEach := z.mustCarry(d, domains)
-		for _, x := range [...][2]float64{{overall, all}, {inEach, slices.Min(room)}, {outsideEach, all - slices.Max(room)}} {
-			if x[0] > 0 && x[0]/x[1] > worst {
-				row, worst = d, x[0]/x[1]
+		overall, inEach, outsideEach := z.mustCarry(d, count)
+		for _, x := range [...]struct{ load, room float64 }{{overall, all}, {inEach, slices.Min(room)}, {outsideEach, all - slices.Max(room)}} {
+			if x.load > 0 {
+				strain[d] = max(strain[d], x.load/x.room)
 			}
 		}
+		if strain[d] > strain[worst] {
+			worst = d
+		}
 	}
-	return row, worst
+	return strain, worst
 }
 
 // mustCarry returns the room that row d needs in all the domains together, in each

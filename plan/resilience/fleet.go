@@ -119,7 +119,10 @@ func (m *model) mustStay(b *broker) bool {
 	}
 	return slices.ContainsFunc(m.cluster.Rules.Topics, names) ||
 		slices.ContainsFunc(m.cluster.Hidden, func(h plan.ReplicaID) bool { return h.Broker == b.ID }) ||
-		slices.ContainsFunc(b.held, func(i int32) bool { return m.book.Policy(m.cluster.Partitions[i].Topic).Held.Refused() })
+		slices.ContainsFunc(b.held, func(i int32) bool {
+			policy := m.book.Policy(m.cluster.Partitions[i].Topic)
+			return policy.Pinned.Refused() || policy.Held.Refused()
+		})
 }
 
 // first returns the n brokers that are most worth having. Each goes to the rack

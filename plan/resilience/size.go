@@ -2,7 +2,6 @@ package resilience
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -156,8 +155,8 @@ func Size(c plan.Cluster, opts SizeOptions) (Sizing, error) {
 	}
 	least, lacking := z.fleet.smallest, ByReplicas
 	for ; ; least++ {
-		row, strain := z.strain(z.fleet.first(least))
-		if !above(strain, 1) {
+		strain, row := z.strains(z.fleet.first(least))
+		if !above(strain[row], 1) {
 			break
 		}
 		if lacking = z.table[row].Name; least >= z.most {
@@ -173,156 +172,11 @@ func Size(c plan.Cluster, opts SizeOptions) (Sizing, error) {
 	return s, nil
 }
 
+// These keep a mistyped figure from starting a search without end.
 const (
-	// maxGrowth and maxBrokers keep a mistyped figure from starting a search without end.
 	maxGrowth  = 1000
 	maxBrokers = 5000
-	// tightTolerance is the closest that a trial asks the planner to balance.
-	tightTolerance = 0.005
 )
-
-// trial is the verdict on one set of brokers.
-type trial struct {
-	brokers  []plan.Broker
-	plan     plan.Plan
-	peaks    []Peak
-	failures []Summary
-	// lacking names what the brokers lack, and why explains it. Both are empty if
-	// they carry the load.
-	lacking, why string
-}
-
-// search returns the smallest trial that passes, and what the one below it lacks.
-// It takes doubling steps up from least, and then bisects. It gives up at about
-// four times the greater of least and today's count, where the cause is no longer
-// the number of brokers.
-func (z *sizer) search(least int, lacking string) (best trial, _ string, err error) {
-	failed, most := least-1, min(z.most, 4*max(least, len(z.fleet.today)))
-	for step := 1; best.brokers == nil || failed+1 < len(best.brokers); step *= 2 {
-		n := max(least, min(least+step-1, most))
-		if best.brokers != nil {
-			n = (failed + len(best.brokers)) / 2
-		}
-		t, err := z.tryCount(n)
-		switch {
-		case err != nil:
-			return t, "", err
-		case t.lacking == "":
-			best = t
-		case best.brokers == nil && n >= most:
-			return t, "", fmt.Errorf("%w: more brokers do not help: with %d, %s", plan.ErrImpossible, n, t.why)
-		default:
-			failed, lacking = n, t.lacking
-		}
-	}
-	return best, lacking, nil
-}
-
-// tryCount judges n brokers. At today's count it prefers today's brokers, even if
-// their racks are uneven, and today's placement.
-func (z *sizer) tryCount(n int) (trial, error) {
-	if n == len(z.fleet.today) {
-		if t, err := z.judge(z.fleet.today, plan.Plan{}); err != nil || t.lacking == "" {
-			return t, err
-		}
-		if slices.ContainsFunc(z.fleet.first(n), z.fleet.isNew) {
-			if t, err := z.try(z.fleet.today); err != nil || t.lacking == "" {
-				return t, err
-			}
-		}
-	}
-	return z.try(z.fleet.first(n))
-}
-
-// try plans for the brokers, first as loosely as their headroom seems to allow,
-// since that copies less, and then tightly.
-func (z *sizer) try(brokers []plan.Broker) (t trial, err error) {
-	row, strain := z.strain(brokers)
-	if above(strain, 1) {
-		return trial{lacking: z.table[row].Name, why: "they lack the capacity for the " + z.table[row].Name}, nil
-	}
-	opts := plan.Options{Balance: z.aims}
-	for _, b := range brokers {
-		opts.Brokers = append(opts.Brokers, b.ID)
-	}
-	loose := max(tightTolerance, min(plan.DefaultTolerance, (1/strain-1)/2))
-	for _, opts.Tolerance = range slices.Compact([]float64{loose, tightTolerance}) {
-		p, err := plan.Generate(z.fleet.extend(z.grown, brokers), opts)
-		if errors.Is(err, plan.ErrImpossible) {
-			return trial{lacking: ByReplicas, why: err.Error()}, nil
-		} else if err != nil {
-			return t, err
-		}
-		if t, err = z.judge(brokers, p); err != nil || t.lacking == "" {
-			return t, err
-		}
-	}
-	return t, nil
-}
-
-// judge puts the cluster after p through each failure, with every replica in sync
-// and every preferred leader leading.
-func (z *sizer) judge(brokers []plan.Broker, p plan.Plan) (trial, error) {
-	t := trial{brokers: brokers, plan: p, peaks: make([]Peak, len(z.rows))}
-	after := z.fleet.extend(z.grown, brokers).After(p)
-	after.Brokers, after.Rules, after.Partitions = brokers, plan.Rules{}, slices.Clone(after.Partitions)
-	after.Hidden, after.Strays = nil, nil
-	for i := range after.Partitions {
-		part := &after.Partitions[i]
-		part.Leader, part.ISR, part.Offline, part.Dirs, part.FutureDirs = plan.Optional[int32]{}, nil, nil, nil, nil
-	}
-	m, err := newModel(after)
-	if err != nil {
-		return t, err
-	}
-	if i := slices.IndexFunc(m.brokers, func(b broker) bool { return b.Offline }); i >= 0 {
-		t.lacking, t.why = ByReplicas, fmt.Sprintf("broker %d cannot be emptied", m.brokers[i].ID)
-		if len(p.Shortfalls) > 0 {
-			t.why += ": " + p.Shortfalls[0].Detail
-		}
-		return t, nil
-	}
-	failures := m.rackFailures()
-	if failures == nil {
-		failures = m.singleFailures()
-	}
-	for _, f := range failures {
-		if f.Disks != nil {
-			continue
-		}
-		o, err := m.whatIf(f)
-		if err != nil {
-			return t, err
-		}
-		t.failures = append(t.failures, o.Summary())
-		for _, s := range o.Survivors {
-			z.notePeaks(t.peaks, m.broker(s.Broker).Broker, s.Loads)
-		}
-	}
-	slices.SortStableFunc(t.failures, Summary.Compare)
-	worst := 1.0
-	for i, peak := range t.peaks {
-		if strain := peak.Utilisation() / z.limit[z.rows[i]]; above(strain, worst) {
-			worst, t.lacking = strain, peak.Resource
-			t.why = fmt.Sprintf("a failure still leaves %v; split the largest partitions, widen the pool that the rules give them, or raise the target", peak)
-		}
-	}
-	return t, nil
-}
-
-// notePeaks raises the peaks, which follow z.rows, to the loads of b.
-func (z *sizer) notePeaks(peaks []Peak, b plan.Broker, all []Load) {
-	for _, l := range all {
-		i := slices.IndexFunc(z.rows, func(d int) bool { return z.table[d].Name == l.Resource })
-		if i < 0 {
-			continue
-		}
-		other := z.other(b, z.rows[i])
-		if l.Before, l.After = l.Before+other, l.After+other; l.Utilisation() > peaks[i].Utilisation() {
-			peaks[i] = Peak{b.ID, l}
-		}
-	}
-}
 
 // describe turns a trial that passed into the answer.
 func (z *sizer) describe(t trial) Sizing {
