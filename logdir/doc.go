@@ -10,4 +10,9 @@
 // brokers or between dirs, counts where it is going and is left alone. Kafka
 // refuses every disk move on a broker that has an offline dir, so none is
 // planned there.
+//
+// A disk ceiling, from the options or else from the cluster's [plan.Rules], is a
+// hard limit. Without one, plans stay under [plan.DefaultDiskFill] where they can,
+// and warn where they cannot. No replica changes its broker, so pinned topics may
+// change disks. [Rebalance] copies nothing on a retired broker.
 package logdir

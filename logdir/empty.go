@@ -18,8 +18,7 @@ type EmptyOptions struct {
 	Topics plan.Scope
 	// Budget keeps the largest replicas that fit in it. Moves counts disk moves.
 	Budget plan.Budget
-	// MaxDiskFill is the share of a volume that the moves may fill. Zero means
-	// all of it.
+	// MaxDiskFill is as in [plan.Options].
 	MaxDiskFill float64
 }
 
@@ -27,7 +26,7 @@ type EmptyOptions struct {
 // other dirs of its broker, filling those evenly. It copies nothing else, and
 // lists as shortfalls what has to stay. Cordon a dir to keep it empty.
 func Empty(c plan.Cluster, opts EmptyOptions) (plan.Plan, error) {
-	d, err := newDisks(c, opts.MaxDiskFill)
+	hs, err := newHosts(cordon(c, opts.Dirs), opts.MaxDiskFill)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -35,36 +34,43 @@ func Empty(c plan.Cluster, opts EmptyOptions) (plan.Plan, error) {
 	if err = cmp.Or(err, opts.Budget.Validate()); err != nil {
 		return plan.Plan{}, err
 	}
-	emptied, err := d.close(opts.Dirs)
+	emptied, err := hs.emptied(opts.Dirs)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	out := plan.Plan{MaxDiskFill: opts.MaxDiskFill}
+	out := plan.Plan{MaxDiskFill: hs.ceiling}
 	left := leftovers{}
 	leaving := map[int32][]move{}
-	d.each(func(p *plan.Partition, h *host, in *dir) {
-		switch m := (move{p, h, in, nil}); {
-		case !emptied[in]:
-		case !selected[p.Topic]:
+	var moves []move
+	hs.each(func(m move) {
+		switch {
+		case !slices.Contains(emptied[m.host], m.from):
+		case !selected[m.partition.Topic]:
 			left.add(m, plan.CauseScope)
-		case busy(p, h.ID):
+		case m.busy():
 			left.add(m, plan.CauseMoving)
 		default:
-			leaving[h.ID] = append(leaving[h.ID], m)
+			// A replica stays on its volume if it can, where it needs no more room.
+			if m.to = m.host.disks.DirOn(m.host.disks.VolumeOf(m.from)); m.to == "" {
+				leaving[m.host.ID] = append(leaving[m.host.ID], m)
+			} else {
+				moves = append(moves, m.make())
+			}
 			out.Bound.DiskMoves++
-			out.Bound.Bytes += p.Size.Value
+			out.Bound.Bytes += m.partition.Size.Value
 		}
 	})
-	var moves []move
 	for _, id := range slices.Sorted(maps.Keys(leaving)) {
-		d.pack(leaving[id])
+		hs.byID[id].pack(leaving[id], hs.ceiling)
 		moves = append(moves, leaving[id]...)
 	}
-	slices.SortStableFunc(moves, func(a, b move) int { return cmp.Compare(b.partition.Size.Value, a.partition.Size.Value) })
+	if opts.Budget != (plan.Budget{}) {
+		slices.SortStableFunc(moves, func(a, b move) int { return cmp.Compare(b.size(), a.size()) })
+	}
 	budget := limits(opts.Budget)
 	moves = slices.DeleteFunc(moves, func(m move) bool {
-		switch size := int64(m.partition.Size.Value); {
-		case m.to == nil:
+		switch size := m.size(); {
+		case m.to == "":
 			left.add(m, plan.CauseDiskFull)
 		case size > budget.Bytes || budget.Moves == 0:
 			left.add(m, plan.CauseBudget)
@@ -90,31 +96,41 @@ func limits(b plan.Budget) solver.Spending {
 	return limit
 }
 
-// close stops the named dirs from receiving, and returns them as a set.
-func (d *disks) close(names []Dir) (map[*dir]bool, error) {
+// cordon returns c with the given dirs cordoned, so that they receive nothing.
+func cordon(c plan.Cluster, dirs []Dir) plan.Cluster {
+	c.Brokers = slices.Clone(c.Brokers)
+	for i := range c.Brokers {
+		b := &c.Brokers[i]
+		b.LogDirs = slices.Clone(b.LogDirs)
+		for j, d := range b.LogDirs {
+			b.LogDirs[j].Cordoned = d.Cordoned || b.Cordoned || slices.Contains(dirs, Dir{b.ID, d.Path})
+		}
+	}
+	return c
+}
+
+// emptied checks the dirs to empty, and returns their paths by broker.
+func (hs *hosts) emptied(names []Dir) (map[*host][]string, error) {
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%w: no log dir to empty is named", plan.ErrInvalid)
 	}
-	closed := map[*dir]bool{}
-	var hosts []*host
+	paths := map[*host][]string{}
 	var errs []error
 	for _, name := range names {
-		h, in, err := d.named(name)
-		if err != nil {
+		h, err := hs.named(name)
+		switch {
+		case err != nil:
 			errs = append(errs, err)
 			continue
-		}
-		if closed[in], in.open = true, false; !slices.Contains(hosts, h) {
-			hosts = append(hosts, h)
-		}
-	}
-	for _, h := range hosts {
-		if !slices.ContainsFunc(h.dirs, func(in *dir) bool { return in.open }) {
+		case paths[h] != nil:
+		case !h.disks.Open():
 			errs = append(errs, brokerError(h.ID, "%w: it has no other log dir that may receive; drain the broker instead", plan.ErrImpossible))
+		default:
+			errs = append(errs, h.mapped())
 		}
-		errs = append(errs, h.mapped())
+		paths[h] = append(paths[h], name.Path)
 	}
-	return closed, first(errs)
+	return paths, first(errs)
 }
 
 // leftovers holds the replicas that stay in a dir, by the reason why.
@@ -126,7 +142,7 @@ type reason struct {
 }
 
 func (l leftovers) add(m move, cause plan.Cause) {
-	key := reason{Dir{m.host.ID, m.from.path}, cause}
+	key := reason{Dir{m.host.ID, m.from}, cause}
 	l[key] = append(l[key], m.partition)
 }
 

@@ -59,7 +59,7 @@ func run(t *testing.T, c plan.Cluster, do planner) plan.Plan {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := plantest.Check(c, p, plantest.Rules{}); err != nil {
+	if err := plantest.Check(c, p, plantest.Rules{Warned: true}); err != nil {
 		t.Error(err)
 	}
 	if cost := p.Cost(); p.Bound.DiskMoves > cost.DiskMoves || p.Bound.Bytes > cost.Bytes {
@@ -112,6 +112,15 @@ func TestPlans(t *testing.T) {
 		{"balance on a budget of moves", two + "t-0..39 1 size=1 dirs=/a\nu-0 1 size=9 dirs=/a", balance(logdir.Options{Budget: plan.Budget{Moves: plan.Known(1)}}), [3]plan.Bytes{40, 9}, 9, plan.CauseBudget},
 		{"balance beside a move in flight", two + "t-0..1 1 size=10 dirs=/a future=1:/b\nu-0..1 1 size=10 dirs=/a", balance(logdir.Options{}), [3]plan.Bytes{40}, 0, ""},
 
+		{"balance under the ceiling of the rules", two + four + "ceiling 0.15", balance(logdir.Options{}), [3]plan.Bytes{30, 10}, 10, plan.CauseDiskFull},
+		{"balance a pinned topic", two + four + "rule t pin", balance(logdir.Options{}), [3]plan.Bytes{20, 20}, 20, ""},
+		{"balance no retired broker", "broker 1 dirs=/a:100,/b:100 retired\n" + four, balance(logdir.Options{}), [3]plan.Bytes{40}, 0, plan.CauseRule},
+		{"balance under the default ceiling", two + "t-0 1 size=80 dirs=/a\nt-1 1 size=6 dirs=/a\nt-2 1 size=4 dirs=/a\nu-0 1 size=80 dirs=/b", balance(logdir.Options{Tolerance: 0.02}), [3]plan.Bytes{86, 84}, 4, ""},
+		{"balance beyond the default ceiling", two + "t-0..9 1 size=10 dirs=/a\nu-0 1 size=80 dirs=/b", balance(logdir.Options{}), [3]plan.Bytes{90, 90}, 10, ""},
+
+		{"empty under the ceiling of the rules", two + four + "ceiling 0.3", empty(logdir.EmptyOptions{}, "/a"), [3]plan.Bytes{10, 30}, 30, plan.CauseDiskFull},
+		{"empty under the default ceiling", "broker 1 dirs=/a:200,/b:71,/c:71\nt-0..1 1 size=30 dirs=/a\nu-0..2 1 size=20 dirs=/a", empty(logdir.EmptyOptions{}, "/a"), [3]plan.Bytes{0, 60, 60}, 120, ""},
+		{"empty within a full volume", "broker 1\ndir 1 /a total=40 volume=v\ndir 1 /b total=40 volume=v\n" + four, empty(logdir.EmptyOptions{MaxDiskFill: 0.5}, "/a"), [3]plan.Bytes{0, 40}, 40, ""},
 		{"empty evenly", three + four + "u-0 1 size=20 dirs=/b", empty(logdir.EmptyOptions{}, "/a"), [3]plan.Bytes{0, 30, 30}, 40, ""},
 		{"empty two", three + four + "u-0 1 size=20 dirs=/b", empty(logdir.EmptyOptions{}, "/a", "/b"), [3]plan.Bytes{0, 0, 60}, 60, ""},
 		{"empty a cordoned dir", "broker 1 dirs=/b\ndir 1 /a cordoned\n" + four, empty(logdir.EmptyOptions{}, "/a"), [3]plan.Bytes{0, 40}, 40, ""},
@@ -157,6 +166,17 @@ func TestLopsidedBrokersNeedNoReassignment(t *testing.T) {
 	}
 }
 
+func TestEmptyPartitionsAreDealtOverTheDisks(t *testing.T) {
+	c := plantest.Cluster(t, "broker 1,2 dirs=/a:100,/b:100\nt-0..9 2 size=0")
+	in := map[string]int{}
+	for _, ch := range run(t, c, gather(0)).Changes {
+		in[ch.To.Dir(1)]++
+	}
+	if in["/a"] != 5 || in["/b"] != 5 {
+		t.Errorf("the dirs get %v", in)
+	}
+}
+
 func TestErrorsNameTheThing(t *testing.T) {
 	const two, one = "broker 1,2 dirs=/a:100,/b:100\n", "t-0 1 size=10 dirs=/a\n"
 	for _, tt := range []struct {
@@ -186,6 +206,8 @@ func TestErrorsNameTheThing(t *testing.T) {
 		{two + one, balance(logdir.Options{Brokers: []int32{9}}), plan.ErrNotFound, "broker 9"},
 		{two + one, balance(logdir.Options{Tolerance: math.NaN()}), plan.ErrInvalid, "tolerance NaN"},
 		{two + one, balance(logdir.Options{MaxDiskFill: 85}), plan.ErrInvalid, "85"},
+		{two + one + "ceiling 0.05", move(1, "/b", 0), plan.ErrImpossible, "ceiling of 5%"},
+		{two + "t-0 2 size=60\nceiling 0.5", gather(0), plan.ErrImpossible, "ceiling of 50%"},
 		{two + "t-0 2", gather(0), plan.ErrMissingData, "t-0"},
 		{two + "t-0 2 size=60", gather(0.5), plan.ErrImpossible, "t-0: broker 1"},
 	} {

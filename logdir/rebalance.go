@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/internal/solver/balance"
 	"github.com/kmove/kmove/plan"
@@ -22,8 +23,7 @@ type Options struct {
 	Tolerance float64
 	// Budget goes to the volumes that lie furthest out. Moves counts disk moves.
 	Budget plan.Budget
-	// MaxDiskFill is the share of a volume that the moves may fill. Zero means
-	// all of it.
+	// MaxDiskFill is as in [plan.Options].
 	MaxDiskFill float64
 }
 
@@ -34,7 +34,7 @@ type Options struct {
 // It needs the size and the dir of every replica on the brokers that have
 // several volumes. If a broker's capacities are all unknown, they count as equal.
 func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
-	d, err := newDisks(c, opts.MaxDiskFill)
+	hs, err := newHosts(c, opts.MaxDiskFill)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -45,20 +45,23 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 	if err := balance.CheckTolerance(opts.Tolerance); err != nil {
 		return plan.Plan{}, fmt.Errorf("%w: %w", plan.ErrInvalid, err)
 	}
-	out := plan.Plan{MaxDiskFill: opts.MaxDiskFill}
-	hosts, err := d.balanced(opts.Brokers)
+	out := plan.Plan{MaxDiskFill: hs.ceiling}
+	chosen, err := hs.balanced(opts.Brokers)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	hosts = slices.DeleteFunc(hosts, func(h *host) bool {
+	chosen = slices.DeleteFunc(chosen, func(h *host) bool {
 		if why := h.broken(); why != "" {
 			out.Shortfalls = append(out.Shortfalls, shortfall(plan.CauseOffline, h.ID, "%s", why))
 		}
 		return h.broken() != ""
 	})
-	m := d.model(hosts, selected)
+	m := hs.model(chosen, selected)
 	m.Tolerance = cmp.Or(opts.Tolerance, plan.DefaultTolerance)
 	result := m.Solve()
+	if hs.ceiling == 0 && m.liftCeilings(result) {
+		result = m.Solve()
+	}
 	if budget := limits(opts.Budget); !m.Fits(result, budget) {
 		result = m.SolveWithin(budget, result)
 	}
@@ -66,8 +69,8 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 	for i, number := range result.Layout.At {
 		if number != m.Home.At[i] {
 			r := m.replicas[i]
-			r.send(m.volumes[number].inlet())
-			moves = append(moves, r)
+			r.to = r.host.disks.DirOn(m.volumes[number].number)
+			moves = append(moves, r.make())
 		}
 	}
 	for _, miss := range result.Misses {
@@ -78,16 +81,16 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 }
 
 // balanced returns those of the brokers that have anything to balance.
-func (d *disks) balanced(ids []int32) ([]*host, error) {
+func (hs *hosts) balanced(ids []int32) ([]*host, error) {
 	all := len(ids) == 0
 	if all {
-		ids = slices.Collect(maps.Keys(d.hosts))
+		ids = slices.Collect(maps.Keys(hs.byID))
 	}
-	var hosts []*host
+	var chosen []*host
 	var errs []error
 	described := false
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		h, err := d.host(id)
+		h, err := hs.live(id)
 		switch {
 		case err != nil && all:
 			continue
@@ -96,64 +99,92 @@ func (d *disks) balanced(ids []int32) ([]*host, error) {
 			continue
 		case len(h.LogDirs) == 0 && !all:
 			errs = append(errs, brokerError(id, "%w: its log dirs are unknown; take a snapshot that has them", plan.ErrMissingData))
-		case len(h.volumes) > 1 && h.broken() != "":
-			hosts = append(hosts, h)
-		case len(h.volumes) > 1:
-			hosts, errs = append(hosts, h), append(errs, h.mapped())
+		case len(h.disks.Volumes()) > 1 && h.broken() != "":
+			chosen = append(chosen, h)
+		case len(h.disks.Volumes()) > 1:
+			chosen, errs = append(chosen, h), append(errs, h.mapped())
 		}
 		described = described || len(h.LogDirs) > 0
 	}
-	if all && !described && len(d.order) > 0 {
+	if all && !described && len(hs.partitions) > 0 {
 		return nil, fmt.Errorf("%w: no live broker's log dirs are known; take a snapshot that has them", plan.ErrMissingData)
 	}
-	return hosts, first(errs)
+	return chosen, first(errs)
 }
 
 // model is the solver's view: each broker a pool, each volume a broker, and
 // each replica a partition.
 type model struct {
 	balance.Problem
-	hosts    []*host
-	volumes  []*volume
+	book     *rules.Book
+	volumes  []volume
 	replicas []move
 }
 
-func (d *disks) model(hosts []*host, selected map[string]bool) *model {
-	m := &model{hosts: hosts}
+// volume is a volume of a host, with the number that it has there.
+type volume struct {
+	rules.Volume
+	host   *host
+	number int
+}
+
+func (hs *hosts) model(chosen []*host, selected map[string]bool) *model {
+	m := &model{book: hs.book}
 	var fill balance.Measure
-	included, replicas := map[*host]bool{}, 0
-	for i, h := range hosts {
-		included[h] = true
-		for _, v := range h.volumes {
-			b := solver.Broker{Pool: int32(i), Room: int64(v.room(d.ceiling))}
-			if v.inlet() == nil {
+	firstVolume := map[*host]int{}
+	for pool, h := range chosen {
+		firstVolume[h] = len(m.volumes)
+		for i, v := range h.disks.Under(cmp.Or(hs.ceiling, plan.DefaultDiskFill)).Volumes() {
+			b := solver.Broker{Pool: int32(pool), Room: v.Room}
+			if !v.Open || hs.book.Receives(h.ID).Refused() {
 				b.Role = solver.Closed
 			}
-			v.number = int32(len(m.volumes))
-			m.volumes, m.Brokers = append(m.volumes, v), append(m.Brokers, b)
-			fill.Portion, fill.Base = append(fill.Portion, v.capacity()), append(fill.Base, float64(v.other))
-		}
-		for _, in := range h.dirs {
-			replicas += in.replicas
+			m.volumes, m.Brokers = append(m.volumes, volume{v, h, i}), append(m.Brokers, b)
+			fill.Portion, fill.Base = append(fill.Portion, float64(max(1, v.Total))), append(fill.Base, float64(v.Other))
 		}
 	}
-	m.Home, m.replicas = solver.NewLayout(replicas, replicas), make([]move, 0, replicas)
-	m.Size, m.Fixed, m.Topic = make([]int64, 0, replicas), make([]bool, 0, replicas), make([]int32, replicas)
-	d.each(func(p *plan.Partition, h *host, in *dir) {
-		if included[h] && in != nil {
-			m.replicas = append(m.replicas, move{partition: p, host: h, from: in})
-			m.Size, m.Fixed = append(m.Size, int64(p.Size.Value)), append(m.Fixed, !selected[p.Topic] || busy(p, h.ID))
-			m.Home.At = append(m.Home.At, in.volume.number)
+	n := 0
+	for _, p := range hs.partitions {
+		n += len(p.Replicas)
+	}
+	m.Home, m.replicas, m.Size, m.Fixed = solver.NewLayout(n, n), make([]move, 0, n), make([]int64, 0, n), make([]bool, 0, n)
+	hs.each(func(r move) {
+		offset, ok := firstVolume[r.host]
+		if v := r.host.disks.VolumeOf(r.from); ok && v >= 0 {
+			m.replicas = append(m.replicas, r)
+			m.Size, m.Fixed = append(m.Size, r.size()), append(m.Fixed, !selected[r.partition.Topic] || r.busy())
+			m.Home.At = append(m.Home.At, int32(offset+v))
 			m.Home.End()
 		}
 	})
+	m.Topic = make([]int32, len(m.Size))
 	fill.Load = balance.Sizes(&m.Model)
 	m.Racks, m.Start, m.Measures, m.LeastBytes = 1, m.Home, []balance.Measure{fill}, true
 	return m
 }
 
+// liftCeilings lifts the default ceiling from each broker that stays uneven and
+// cannot get all its volumes under it. It reports whether there was one.
+func (m *model) liftCeilings(result balance.Result) bool {
+	uneven, lifted := map[*host]bool{}, map[*host]bool{}
+	for _, miss := range result.Misses {
+		uneven[m.volumes[miss.Broker].host] = true
+	}
+	for i, stored := range m.Stored(result.Layout) {
+		if v := m.volumes[i]; uneven[v.host] && stored > v.Room {
+			lifted[v.host] = true
+		}
+	}
+	for i, v := range m.volumes {
+		if lifted[v.host] {
+			m.Brokers[i].Room = v.host.disks.Volumes()[v.number].Room
+		}
+	}
+	return len(lifted) > 0
+}
+
 func (m *model) shortfall(miss balance.Miss) plan.Shortfall {
-	culprit := m.volumes[miss.Culprit].dirs[0].path
+	missed, culprit := m.volumes[miss.Broker], m.volumes[miss.Culprit].Dir
 	cause, why := plan.CauseTooLarge, "its replicas are too few or too large to do better"
 	switch miss.Cause {
 	case balance.Huge:
@@ -161,11 +192,13 @@ func (m *model) shortfall(miss balance.Miss) plan.Shortfall {
 	case balance.Fixed:
 		cause, why = plan.CauseScope, fmt.Sprintf("too much of what would even out %s is out of scope, in mid-move or not Kafka's", culprit)
 	case balance.Closed:
-		cause, why = plan.CauseBarred, culprit+" is cordoned"
+		id := missed.host.ID
+		r := cmp.Or(m.book.Receives(id), m.book.DirReceives(id, culprit), rules.Refusal{Cause: rules.CauseBarred, Broker: id, Reason: "has no capacity in " + culprit})
+		cause, why = plan.Cause(r.Cause), r.String()
 	case balance.Full:
 		cause, why = plan.CauseDiskFull, culprit+" has reached the ceiling"
 	case balance.Budget:
 		cause, why = plan.CauseBudget, "the budget ran out"
 	}
-	return shortfall(cause, m.hosts[m.Brokers[miss.Broker].Pool].ID, "%s: %s", miss.Describe(m.volumes[miss.Broker].dirs[0].path, "bytes"), why)
+	return shortfall(cause, missed.host.ID, "%s: %s", miss.Describe(missed.Dir, "bytes"), why)
 }

@@ -14,7 +14,7 @@ type Volume struct {
 	// Usage has a Total only if Sized.
 	Usage
 	Sized bool
-	// Other is the part of Used that is no replica's.
+	// Other is the part of Used that is not that of the replicas known to be on it.
 	Other int64
 	// Room is the bytes of replicas that fill it to the ceiling, or [NoLimit].
 	Room int64
@@ -27,9 +27,10 @@ func (d *Disks) Volumes() []Volume {
 	out := make([]Volume, len(d.volumes))
 	for i := range d.volumes {
 		v := &d.volumes[i]
-		out[i] = Volume{Usage{v.Path, d.used(v), v.Total}, v.Sized, v.Other, NoLimit, !v.Cordoned && (!v.Sized || v.Total > 0)}
+		other := d.used(v) - v.stored
+		out[i] = Volume{Usage{v.Path, d.used(v), v.Total}, v.Sized, other, NoLimit, !v.Cordoned && (!v.Sized || v.Total > 0)}
 		if v.Sized {
-			out[i].Room = d.limit(v) - v.Other
+			out[i].Room = d.limit(v) - other
 		}
 	}
 	return out
