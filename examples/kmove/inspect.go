@@ -10,8 +10,8 @@ import (
 )
 
 type topCmd struct {
-	By    plan.Aim `placeholder:"traffic|bytes" help:"What to rank by (default: traffic, or bytes for a snapshot that has none)."`
-	Limit count    `default:"10" help:"The length of each list."`
+	byFlag
+	Limit count `default:"10" help:"The length of each list."`
 	sampledSource
 }
 
@@ -31,8 +31,8 @@ type topResult struct {
 }
 
 func (cmd *topCmd) Run(ctx context.Context, con *console) error {
-	if cmd.By != 0 && cmd.By != plan.ByTraffic && cmd.By != plan.ByBytes {
-		return wrongCall("--by takes traffic or bytes")
+	if _, err := cmd.load(); err != nil {
+		return err
 	}
 	_, c, err := cmd.look(ctx, con, cmd.By != plan.ByBytes)
 	if err != nil {
@@ -41,19 +41,14 @@ func (cmd *topCmd) Run(ctx context.Context, con *console) error {
 	opts := relief.TopOptions{By: cmp.Or(cmd.By, plan.ByTraffic), Limit: int(cmd.Limit)}
 	top, err := relief.Top(c, opts)
 	if cmd.By == 0 && cmd.offline() && errors.Is(err, plan.ErrMissingData) {
+		con.say("the snapshot has no traffic, so this ranks by bytes")
 		opts.By = plan.ByBytes
 		top, err = relief.Top(c, opts)
 	}
 	if err != nil {
 		return err
 	}
-	unit := ""
-	if opts.By == plan.ByTraffic {
-		unit = "/s"
-	}
-	sayRanks(con, "Brokers", unit, top.Brokers)
-	sayRanks(con, "Topics", unit, top.Topics)
-	sayRanks(con, "Partitions", unit, top.Partitions)
+	con.say("%v", top)
 	return con.print(topResult{
 		By:     opts.By,
 		Topics: list(top.Topics, func(r relief.Ranked[string]) rank { return rank{Topic: r.ID, Amount: r.Amount, Share: r.Share} }),
@@ -62,11 +57,4 @@ func (cmd *topCmd) Run(ctx context.Context, con *console) error {
 		}),
 		Brokers: list(top.Brokers, func(r relief.Ranked[int32]) rank { return rank{Broker: &r.ID, Amount: r.Amount, Share: r.Share} }),
 	})
-}
-
-func sayRanks[ID string | plan.PartitionID | int32](con *console, title, unit string, ranks []relief.Ranked[ID]) {
-	con.say("%s", title)
-	for _, r := range ranks {
-		con.say("  %5.1f%% %12s  %v", 100*r.Share, plan.Bytes(r.Amount).String()+unit, r.ID)
-	}
 }

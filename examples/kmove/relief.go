@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kmove/kmove/plan"
@@ -19,6 +20,18 @@ func (at *site) offsets(ctx context.Context, c plan.Cluster, topics ...string) (
 	return reassign.ReadOffsets(ctx, reassign.Kafka(at.client), c, topics...)
 }
 
+// byFlag names the load that makes a broker hot.
+type byFlag struct {
+	By plan.Aim `placeholder:"traffic|egress|cpu|bytes" help:"The load to go by (default: traffic, which is bytes in and out together). cpu needs --prometheus, or a snapshot that has it."`
+}
+
+func (f byFlag) load() (plan.Aim, error) {
+	if f.By != 0 && !slices.ContainsFunc(plan.Resources(), func(r plan.Resource) bool { return r.Aim == f.By }) {
+		return 0, wrongCallf("--by takes one of %v", plan.LoadAims())
+	}
+	return f.By, nil
+}
+
 type relieveCmd struct {
 	Hot      brokers     `required:"" placeholder:"2,5" help:"The brokers to take load off."`
 	Onto     brokers     `placeholder:"7,8" help:"The brokers that may receive replicas (default: all others)."`
@@ -28,6 +41,7 @@ type relieveCmd struct {
 	CutTime  period      `placeholder:"1h" help:"Cut retention to this time while partitions move: if nothing else is enough, or always with --only moves."`
 	CutSize  size        `placeholder:"SIZE" help:"The same by size, per partition."`
 	Throttle rate        `placeholder:"RATE" help:"The rate that copies will run under, to predict the time to first relief."`
+	byFlag
 	scopeFlags
 	racksFlag
 	planner
@@ -37,12 +51,16 @@ type relieveCmd struct {
 }
 
 func (cmd *relieveCmd) Run(ctx context.Context, con *console) error {
-	at, c, err := cmd.look(ctx, con, true)
+	by, err := cmd.load()
+	if err != nil {
+		return err
+	}
+	at, c, err := cmd.look(ctx, con, by != plan.ByBytes)
 	if err != nil {
 		return err
 	}
 	opts := relief.Options{
-		Hot: cmd.Hot, Onto: cmd.Onto, Topics: cmd.scope(), Reduce: float64(cmd.Reduce), Budget: cmd.budget(cmd.leaderBudget),
+		By: by, Hot: cmd.Hot, Onto: cmd.Onto, Topics: cmd.scope(), Reduce: float64(cmd.Reduce), Budget: cmd.budget(cmd.leaderBudget),
 		Accept: cmd.Accept, Rate: throttle.Rate(cmd.Throttle), MaxDiskFill: float64(cmd.MaxDiskFill), IgnoreRacks: cmd.IgnoreRacks,
 		Cut: plan.Retention{
 			Time: plan.Optional[time.Duration]{Value: time.Duration(cmd.CutTime), Known: cmd.CutTime > 0},
@@ -78,17 +96,17 @@ func (cmd *relieveCmd) relieve(c plan.Cluster, o relief.Options) (relief.Outcome
 	case cmd.Only == nil:
 		return relief.Relieve(c, o)
 	case *cmd.Only == "leaders":
-		p, err = relief.ShiftLeaders(c, relief.ShiftOptions{Hot: o.Hot, Topics: o.Topics, Reduce: o.Reduce, Budget: o.Budget})
+		p, err = relief.ShiftLeaders(c, relief.ShiftOptions{By: o.By, Hot: o.Hot, Topics: o.Topics, Reduce: o.Reduce, Budget: o.Budget})
 	default:
 		p, err = relief.Move(c, relief.MoveOptions{
-			Hot: o.Hot, Onto: o.Onto, Topics: o.Topics, Reduce: o.Reduce, Budget: o.Budget,
+			By: o.By, Hot: o.Hot, Onto: o.Onto, Topics: o.Topics, Reduce: o.Reduce, Budget: o.Budget,
 			Cut: o.Cut, Offsets: o.Offsets, MaxDiskFill: o.MaxDiskFill, IgnoreRacks: o.IgnoreRacks,
 		})
 	}
 	if err != nil {
 		return relief.Outcome{}, err
 	}
-	return relief.Predict(c, p, o.Rate)
+	return relief.PredictBy(c, p, o.Rate, o.By)
 }
 
 type addPartitionsCmd struct {
@@ -124,13 +142,18 @@ type shedCmd struct {
 	Hot    brokers  `required:"" placeholder:"2,5" help:"The brokers that stop following."`
 	Reduce fraction `placeholder:"0.3" help:"The share of its load that each should lose (default: shed every follower that may go)."`
 	Single bool     `help:"Go down to a single replica, and not just to min ISR."`
+	byFlag
 	scopeFlags
 	sampledSource
 }
 
 func (cmd *shedCmd) Run(ctx context.Context, con *console) error {
-	return cmd.print(ctx, con, cmd.Reduce > 0, func(_ *site, c plan.Cluster) (plan.Plan, error) {
-		return relief.Shed(c, relief.ShedOptions{Hot: cmd.Hot, Topics: cmd.scope(), Reduce: float64(cmd.Reduce), Single: cmd.Single})
+	by, err := cmd.load()
+	if err != nil {
+		return err
+	}
+	return cmd.print(ctx, con, cmd.Reduce > 0 && by != plan.ByBytes, func(_ *site, c plan.Cluster) (plan.Plan, error) {
+		return relief.Shed(c, relief.ShedOptions{By: by, Hot: cmd.Hot, Topics: cmd.scope(), Reduce: float64(cmd.Reduce), Single: cmd.Single})
 	})
 }
 

@@ -25,6 +25,22 @@ func TestTop(t *testing.T) {
 	sh.call(exitFailure, "top --snapshot c.json --by traffic").says("--sample")
 }
 
+func TestTopAndReliefGoByAnyLoad(t *testing.T) {
+	sh := newShell(t, `
+		read-0..1 1,3 size=1 traffic=1   egress=99 cpu=0.5 follower-cpu=0
+		zip-0..1  2,3 size=1 traffic=10  egress=0  cpu=2   follower-cpu=0`)
+	sh.ok("top --snapshot c.json --limit 1 --by egress").says("200 B/s").has(`{"by":"egress","topics":[{"topic":"read","amount":200,"share":0.9090909090909091}]}`)
+	sh.ok("top --snapshot c.json --limit 1 --by cpu").says("4 cores").has(`{"by":"cpu","brokers":[{"broker":2,"amount":4,"share":0.8}]}`)
+	same(t, true, sh.ok("plan relieve --snapshot c.json --hot 2").asPlan().Empty())
+	for _, only := range []string{"", "--only leaders"} {
+		p := sh.ok("plan relieve --snapshot c.json --hot 2 --by cpu --max-bytes 0 "+only).says("4 cores", "-> 2 cores").asPlan()
+		same(t, plan.Cost{LeaderChanges: 1}, p.Cost())
+	}
+	same(t, 1, len(sh.ok("plan shed --snapshot c.json --hot 3 --by bytes --reduce 0.25 --single").asPlan().Changes))
+	sh.call(exitWrongCall, "top --snapshot c.json --by count").says("egress")
+	sh.call(exitWrongCall, "plan relieve --snapshot c.json --hot 2 --by cpu,egress").says("one of")
+}
+
 func TestCheckRestart(t *testing.T) {
 	sh := newShell(t, "topic t min-isr=2\nt-0 1,2,3 isr=1,2\nu-0 1")
 	sh.ok("check-restart --snapshot c.json --brokers 3").has(`{"safe":true,"offline":[]}`)

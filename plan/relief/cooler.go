@@ -2,13 +2,12 @@ package relief
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
-	"github.com/kmove/kmove/throttle"
 )
 
 // cooler gathers the steps that take load off hot brokers into one plan.
@@ -24,13 +23,12 @@ type cooler struct {
 	spent   plan.Cost
 	// steps counts those taken. Partitions not edited after step since are passed over.
 	steps, since int
-	// usual is the average heat of the brokers in use, and fair that with the
-	// empty ones that may receive. busiest is the most traffic that one led.
-	usual, fair, busiest float64
-	// warmest is the heat of the hottest broker that was not named hot.
-	warmest float64
+	// busiest is the most bytes per second that one broker served its clients.
+	busiest float64
 	// cramped says that a replica was too large for the budget or the disks.
 	cramped bool
+	// full says that a broker was passed over for lack of room.
+	full bool
 }
 
 // giver is a hot broker.
@@ -42,7 +40,9 @@ type giver struct {
 	// held lists the places in Partitions of its replicas that may change.
 	held []int
 	// stuck is the load that had to stay, by cause.
-	stuck map[plan.Cause]float64
+	stuck map[plan.Cause]obstacle
+	// noise is the heat that the rounding of sums may leave behind.
+	noise float64
 }
 
 // edit is a partition as the steps so far leave it. Its list is never changed in place.
@@ -61,43 +61,48 @@ type edit struct {
 }
 
 func newCooler(c plan.Cluster, opts Options) (*cooler, error) {
-	m, err := newModel(c)
-	if err != nil {
-		return nil, err
-	}
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
-	hot, err := m.named(opts.Hot)
+	m, err := newModel(c, request{by: opts.By, onto: opts.Onto, barred: opts.Hot, maxDiskFill: opts.MaxDiskFill, ignoreRacks: opts.IgnoreRacks})
 	if err != nil {
-		return nil, err
-	}
-	if err := m.allow(rules{opts.Onto, opts.Hot, opts.MaxDiskFill, opts.IgnoreRacks}); err != nil {
 		return nil, err
 	}
 	k := &cooler{model: m, opts: opts, takers: m.where(isChosen), edits: make([]edit, len(c.Partitions)), since: -1}
 	if k.inScope, err = opts.Topics.Select(c); err != nil {
 		return nil, err
 	}
-	k.usual, k.fair = m.average(inUse), m.average(func(b *broker) bool { return inUse(b) || b.chosen })
-	slices.SortFunc(hot, func(a, b *broker) int { return cmp.Compare(a.ID, b.ID) })
-	for _, b := range hot {
-		g := &giver{broker: b, goal: k.fair, enough: tolerated(k.fair), stuck: map[plan.Cause]float64{}}
-		if b.hot = true; opts.Reduce > 0 {
-			g.goal = b.heat(0) * (1 - opts.Reduce)
-			g.enough = g.goal
-		} else if b.heat(0) <= g.enough {
-			g.goal = g.enough
-		}
-		k.givers = append(k.givers, g)
-	}
 	for _, b := range m.brokers {
-		if k.busiest = max(k.busiest, b.led); !b.hot {
-			k.warmest = max(k.warmest, b.heat(0))
+		if k.busiest, b.hot = max(k.busiest, b.led), slices.Contains(opts.Hot, b.ID); b.hot {
+			k.givers = append(k.givers, k.newGiver(b))
+		} else {
+			b.pool.warmest = max(b.pool.warmest, b.heat(0))
 		}
 	}
 	k.findHeld()
 	return k, nil
+}
+
+// newGiver sets a hot broker's goal: the reduction that was asked for, or else
+// the average, and no more than its capacity.
+func (k *cooler) newGiver(b *broker) *giver {
+	heat := b.heat(0)
+	g := &giver{broker: b, goal: b.pool.fair, enough: tolerated(b.pool.fair), stuck: map[plan.Cause]obstacle{}, noise: heat * 1e-9}
+	if k.opts.Reduce > 0 {
+		g.goal = heat * (1 - k.opts.Reduce)
+		g.enough = g.goal
+		return g
+	}
+	if heat <= g.enough {
+		g.goal = g.enough
+	}
+	for d, r := range k.rows {
+		if use := b.load.rows[d]; r.relieved && use > b.capacity[d] {
+			within := heat * b.capacity[d] / use
+			g.goal, g.enough = min(g.goal, within), min(g.enough, within)
+		}
+	}
+	return g
 }
 
 func (k *cooler) findHeld() {
@@ -112,9 +117,9 @@ func (k *cooler) findHeld() {
 			switch g := givers[id]; {
 			case g == nil || g.Offline || !k.hasLeader(p):
 			case !k.inScope[p.Topic]:
-				g.stuck[plan.CauseScope] += k.carried(g, i)
+				g.keep(i, k.carried(g, i).sum, outOfScope)
 			case p.Moving():
-				g.stuck[plan.CauseMoving] += k.carried(g, i)
+				g.keep(i, k.carried(g, i).sum, moving)
 			default:
 				g.held = append(g.held, i)
 			}
@@ -123,20 +128,21 @@ func (k *cooler) findHeld() {
 }
 
 // carried returns the load that a partition puts on g.
-func (k *cooler) carried(g *giver, i int) float64 {
-	switch e := &k.edits[i]; {
-	case e.leader == g.ID:
-		return k.traffic[i] + leading(len(e.replicas), k.traffic[i])
-	case slices.Contains(e.replicas, g.ID):
-		return k.traffic[i]
+func (k *cooler) carried(g *giver, i int) load {
+	e := &k.edits[i]
+	if !slices.Contains(e.replicas, g.ID) {
+		return load{}
 	}
-	return 0
+	d := k.demand(i, len(e.replicas))
+	return d.on(e.leader == g.ID)
 }
 
 // candidate is a partition, and how much is to be had by changing it.
 type candidate struct {
 	at    int
 	worth float64
+	// gain breaks ties.
+	gain float64
 	// late puts it behind all that are not.
 	late bool
 }
@@ -151,7 +157,7 @@ func (k *cooler) cool(level func(*giver) float64, rate func(*giver, int) (candid
 		}
 		if k.since < 0 {
 			// What stops this measure says more than what stopped the milder ones.
-			maps.DeleteFunc(g.stuck, func(c plan.Cause, _ float64) bool {
+			maps.DeleteFunc(g.stuck, func(c plan.Cause, _ obstacle) bool {
 				return c != plan.CauseBudget && c != plan.CauseScope && c != plan.CauseMoving
 			})
 		}
@@ -207,8 +213,8 @@ func (k *cooler) better(a, b candidate) int {
 		return falseFirst(a.late, b.late)
 	case a.worth != b.worth:
 		return cmp.Compare(b.worth, a.worth)
-	case k.traffic[a.at] != k.traffic[b.at]:
-		return cmp.Compare(k.traffic[b.at], k.traffic[a.at])
+	case a.gain != b.gain:
+		return cmp.Compare(b.gain, a.gain)
 	}
 	return k.byName(a.at, b.at)
 }
@@ -227,25 +233,34 @@ func toGoal(g *giver) float64   { return g.goal }
 func toEnough(g *giver) float64 { return g.enough }
 
 // A limit reports whether a step may leave its taker and its giver with these heats.
-type limit func(taker, giver float64) bool
+type limit func(in *pool, taker, giver float64) bool
 
-// upTo keeps takers near an average. A caller who asks for a given reduction
-// knows better than the figures which of two brokers is hotter.
-func (k *cooler) upTo(average float64) limit {
-	return func(taker, giver float64) bool {
-		return taker <= tolerated(average) && (taker <= giver || k.opts.Reduce > 0)
-	}
+// upToUsual and upToFair keep takers near an average.
+func (k *cooler) upToUsual(in *pool, taker, giver float64) bool {
+	return k.upTo(in.usual, taker, giver)
+}
+func (k *cooler) upToFair(in *pool, taker, giver float64) bool { return k.upTo(in.fair, taker, giver) }
+
+// upTo lets the giver end cooler than the taker only for a caller who asks for a
+// given reduction, and so knows better than the figures which of them is hotter.
+func (k *cooler) upTo(average, taker, giver float64) bool {
+	return taker <= tolerated(average) && (taker <= giver || k.opts.Reduce > 0)
 }
 
 // belowGiver lets takers rise above the average while that lowers the peak.
-func (k *cooler) belowGiver(taker, giver float64) bool { return max(taker, k.warmest) <= giver }
+func belowGiver(in *pool, taker, giver float64) bool { return max(taker, in.warmest) <= giver }
 
-// mayLead reports whether b can lead more traffic and not outdo the busiest leader.
-func (k *cooler) mayLead(b *broker, traffic float64) bool {
-	return b.led+traffic <= k.busiest*max(1, b.Weight.Or(1))
+// overloads says why b cannot take over a load from g. Where traffic is relieved,
+// b must also not come to serve clients more than the busiest leader did.
+func (k *cooler) overloads(b *broker, g *giver, more load, served float64, allowed limit) rules.Refusal {
+	if !allowed(b.pool, b.heat(more.sum), g.heat(-more.sum)) ||
+		served > 0 && k.rows[0].Aim == plan.ByTraffic && b.led+served > k.busiest*max(1, b.Weight.Or(1)) {
+		return tooLarge
+	}
+	return k.exceeds(b, more)
 }
 
-// take makes e the partition's new state, unless the budget or Kafka forbids it.
+// take makes e the partition's new state, unless Kafka, the rules or the budget forbid it.
 func (k *cooler) take(g *giver, i int, e edit) bool {
 	p, was := &k.Partitions[i], k.edits[i]
 	// A new first replica is elected, so the one that is to lead goes first.
@@ -256,28 +271,32 @@ func (k *cooler) take(g *giver, i int, e edit) bool {
 	if k.elects(i, e) && !k.elects(i, was) {
 		cost.LeaderChanges = 1
 	}
-	switch {
-	case k.refused(e.replicas) && !slices.Equal(e.replicas, p.Replicas):
-		g.stuck[plan.CauseBarred] += k.carried(g, i)
-	case !k.affords(cost):
-		g.stuck[plan.CauseBudget] += k.carried(g, i)
-	default:
-		k.charge(was.replicas, was.leader, -k.traffic[i])
-		k.charge(e.replicas, e.leader, k.traffic[i])
-		for _, id := range e.replicas {
-			if b := k.byID(id); !b.hot {
-				k.warmest = max(k.warmest, b.heat(0))
-			}
-		}
-		k.steps++
-		e.step = k.steps
-		k.edits[i] = e
-		k.spent.Moves += cost.Moves
-		k.spent.Bytes += cost.Bytes
-		k.spent.LeaderChanges += cost.LeaderChanges
-		return true
+	policy := k.book.Policy(p.Topic)
+	no := cmp.Or(policy.Held, policy.MayChange(rules.Change{From: p.Replicas, To: e.replicas, Elect: k.elects(i, e), Temporary: e.shed}))
+	if !slices.Equal(e.replicas, p.Replicas) {
+		no = cmp.Or(k.book.MayRelist(e.replicas), no)
 	}
-	return false
+	if !k.affords(cost) {
+		no = cmp.Or(no, overBudget)
+	}
+	if no.Refused() {
+		g.keep(i, k.carried(g, i).sum, no)
+		return false
+	}
+	k.charge(was.replicas, was.leader, -1, k.demand(i, len(was.replicas)))
+	k.charge(e.replicas, e.leader, 1, k.demand(i, len(e.replicas)))
+	for _, id := range e.replicas {
+		if b := k.byID(id); !b.hot {
+			b.pool.warmest = max(b.pool.warmest, b.heat(0))
+		}
+	}
+	k.steps++
+	e.step = k.steps
+	k.edits[i] = e
+	k.spent.Moves += cost.Moves
+	k.spent.Bytes += cost.Bytes
+	k.spent.LeaderChanges += cost.LeaderChanges
+	return true
 }
 
 func (k *cooler) affords(c plan.Cost) bool {
@@ -298,7 +317,7 @@ func without(replicas []int32, id int32) []int32 {
 // plan returns the steps taken. Those that copy nothing start first, and then
 // those with the most relief per byte.
 func (k *cooler) plan() plan.Plan {
-	p := plan.Plan{Growths: k.growths, MaxDiskFill: k.opts.MaxDiskFill}
+	p := plan.Plan{Growths: k.growths, MaxDiskFill: k.ceiling}
 	var edited []int
 	for i := range k.edits {
 		if k.edits[i].step > 0 {
@@ -307,11 +326,18 @@ func (k *cooler) plan() plan.Plan {
 	}
 	slices.SortFunc(edited, k.byName)
 	var copied []candidate
+	var lists []newList
 	for _, i := range edited {
-		if e := k.edits[i]; e.copies > 0 {
-			copied = append(copied, candidate{at: i, worth: perByte(e.gain, plan.Bytes(e.copies)*e.size)})
+		e, part := &k.edits[i], &k.Partitions[i]
+		if e.copies > 0 {
+			copied = append(copied, candidate{at: i, worth: perByte(e.gain, plan.Bytes(e.copies)*e.size), gain: e.gain})
 		}
+		lists = append(lists, newList{i, part.Topic, e.replicas, slices.Equal(e.replicas, part.Replicas)})
 	}
+	for _, s := range k.growths {
+		lists = append(lists, newLists(s.Topic, s.Replicas)...)
+	}
+	k.orderFollowers(lists)
 	slices.SortFunc(copied, k.better)
 	behind := make(map[int]int, len(copied))
 	for n, c := range copied {
@@ -330,41 +356,7 @@ func (k *cooler) plan() plan.Plan {
 	}
 	p.Cuts, p.Shortfalls = k.cuts(edited)
 	for _, g := range k.givers {
-		if g.overloaded() {
-			p.Shortfalls = append(p.Shortfalls, g.shortfall())
-		}
+		p.Shortfalls = append(p.Shortfalls, k.shortfalls(g)...)
 	}
 	return p.For(k.Cluster)
-}
-
-// overloaded allows for the rounding of sums that should have come to zero.
-func (g *giver) overloaded() bool { return g.heat(0) > g.enough+1e-3 }
-
-func (g *giver) shortfall() plan.Shortfall {
-	reasons := map[plan.Cause]string{
-		plan.CauseBudget:    "the budget is spent",
-		plan.CauseTooLarge:  "what is left would overload another broker; add brokers, or partitions",
-		plan.CauseOutOfSync: "the other replicas are hot, out of sync or too few",
-		plan.CauseDiskFull:  "the disks that could receive are full",
-		plan.CauseRack:      "no broker that may receive is in a suitable rack",
-		plan.CauseBarred:    "no other broker may receive, or a replica is on a cordoned one",
-		plan.CauseMoving:    "its partitions are in mid-move",
-		plan.CauseScope:     "the rest is in topics that may not change",
-		plan.CauseRisk:      "the rest cannot change without a further risk",
-		"":                  "this measure can take no more off it",
-	}
-	var cause plan.Cause
-	for _, c := range slices.Sorted(maps.Keys(g.stuck)) {
-		if g.stuck[c] > g.stuck[cause] {
-			cause = c
-		}
-	}
-	if g.stuck[plan.CauseBudget] > 0 {
-		cause = plan.CauseBudget
-	}
-	return plan.Shortfall{
-		Cause: cmp.Or(cause, plan.CauseScope), Broker: plan.Known(g.ID),
-		Detail: fmt.Sprintf("broker %d keeps a load of %v, above its goal of %v: %s",
-			g.ID, throttle.Rate(g.load), throttle.Rate(g.goal*g.Weight.Or(1)), reasons[cause]),
-	}
 }

@@ -12,15 +12,28 @@
 // partition in mid-move alone. They also leave one that would keep a replica on
 // a cordoned broker, since Kafka refuses any new replica list that names one.
 //
+// # Rules and disks
+//
+// Every planner obeys the cluster's [plan.Rules]. A new replica must fit on one
+// disk, under the ceiling of the options or else of the rules. With neither, it
+// goes beyond [plan.DefaultDiskFill] only if nothing else helps, and the plan
+// warns. A partition with an offline replica may change its leader, but is not
+// copied until it is healed. The followers of each new replica list are ordered
+// so that a lost broker's leaders fall evenly on the others.
+//
 // # Load
 //
-// A broker's load is the bytes per second that pass through it: what is written
-// to each of its replicas, and for each partition that it leads the same again
-// for every follower and for one consumer. With three replicas, a leader thus
-// carries four times what a follower does. Brokers are compared by their load
-// divided by their [plan.Broker.Weight].
+// The option By names one of [plan.Resources]. The default, [plan.ByTraffic], is
+// here the bytes per second that pass through a broker in both directions: what is
+// written to its replicas, plus its egress. A partition whose egress is unknown
+// counts as having one consumer. With three replicas, its leader then carries four
+// times what a follower does.
+//
+// Brokers are compared with the others of their pool, each in proportion to its
+// weight or capacity: see [plan.Resource.Portions].
 //
 // No measure makes a new hot spot. A broker that takes on load ends within
 // [plan.DefaultTolerance] of the average of the brokers in use, or else no hotter
-// than the hot brokers are left by leader changes and moves.
+// than the hot brokers are left by leader changes and moves. It also stays within
+// its [plan.Limits], for every load.
 package relief

@@ -36,7 +36,7 @@ func ExampleRelieve() {
 	//   audit-0: [2 1] -> [2 4], 1 GiB (relief)
 	//   clicks-0: [1 2 3] -> [3 1 2] (relief)
 	//   clicks-1: [1 2 3] -> [2 1 3] (relief)
-	//   clicks-2: [1 2 3] -> [4 2 3], 100 GiB (relief)
+	//   clicks-2: [1 2 3] -> [4 3 2], 100 GiB (relief)
 	// broker 1  16.5 MiB/s  -> 6 MiB/s
 	// broker 2  5.5 MiB/s   -> 8.5 MiB/s
 	// broker 3  4 MiB/s     -> 7 MiB/s
@@ -52,14 +52,25 @@ func ExampleTop() {
 	// clicks has 89% of the traffic, broker 1 has 63% of the load
 }
 
+func ExampleRanking_String() {
+	fmt.Println(must(relief.Top(overloaded(), relief.TopOptions{Limit: 1})))
+	// Output:
+	// Brokers
+	//    63.5%   16.5 MiB/s  1
+	// Topics
+	//    88.9%      4 MiB/s  clicks
+	// Partitions
+	//    22.2%      1 MiB/s  clicks-0
+}
+
 func ExampleShiftLeaders() {
 	fmt.Println(must(relief.ShiftLeaders(overloaded(), relief.ShiftOptions{Hot: []int32{1}, Reduce: 0.3})))
 	// Output:
 	// changes 2 partitions (relief 2)
 	// copies nothing
 	// changes 2 leaders
-	//   clicks-0: [1 2 3] -> [3 1 2] (relief)
-	//   clicks-1: [1 2 3] -> [2 1 3] (relief)
+	//   clicks-0: [1 2 3] -> [3 2 1] (relief)
+	//   clicks-1: [1 2 3] -> [2 3 1] (relief)
 }
 
 func ExampleMove() {
@@ -75,7 +86,7 @@ func ExampleMove() {
 	// copies 1 replica to other brokers
 	// copies 3.5 GiB
 	// changes 1 leader
-	//   clicks-0: [1 2 3] -> [4 2 3], 3.5 GiB (relief)
+	//   clicks-0: [1 2 3] -> [4 3 2], 3.5 GiB (relief)
 	//   cut the retention of clicks to 1h0m0s while it moves, saving about 96.5 GiB; group "billing" loses 260 unread records
 	//   risk retention-cut: topic "clicks" would lose its oldest records
 }
@@ -96,7 +107,7 @@ func ExampleShed() {
 	// changes 1 partition (factor 1)
 	// copies 1 replica to other brokers, the least possible
 	// copies 100 GiB, the least possible
-	//   clicks-0: [1 2] -> [1 2 4], 100 GiB (factor)
+	//   clicks-0: [1 2] -> [1 4 2], 100 GiB (factor)
 }
 
 func ExampleAddPartitions() {

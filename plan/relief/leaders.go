@@ -1,6 +1,7 @@
 package relief
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kmove/kmove/plan"
@@ -12,47 +13,57 @@ type ShiftOptions struct {
 	Topics plan.Scope
 	Reduce float64
 	Budget plan.Budget
+	By     plan.Aim `json:",omitempty"`
 }
 
 // ShiftLeaders plans to hand the busiest partitions that hot brokers lead to
-// their coolest followers in sync. It copies nothing, and needs traffic. The new
+// their coolest followers in sync. It copies nothing, and needs the load. The new
 // leader goes first in the list, so Kafka's own balancing does not undo the
 // change; [plan.Plan.Reverse] does.
 func ShiftLeaders(c plan.Cluster, opts ShiftOptions) (plan.Plan, error) {
-	k, err := newCooler(c, Options{Hot: opts.Hot, Topics: opts.Topics, Reduce: opts.Reduce, Budget: opts.Budget, IgnoreRacks: true})
+	k, err := newCooler(c, Options{By: opts.By, Hot: opts.Hot, Topics: opts.Topics, Reduce: opts.Reduce, Budget: opts.Budget, IgnoreRacks: true})
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	if err := k.needTraffic(); err != nil {
+	if err := k.needLoad(); err != nil {
 		return plan.Plan{}, err
 	}
-	k.shiftLeaders(k.upTo(k.usual))
-	k.shiftLeaders(k.belowGiver)
+	k.shiftLeaders(k.upToUsual)
+	k.shiftLeaders(belowGiver)
 	return k.plan(), nil
+}
+
+// leading returns what a partition's leader carries beyond what a follower does.
+func (k *cooler) leading(i int) load {
+	d := k.demand(i, len(k.edits[i].replicas))
+	return d.leader.plus(-1, d.follower)
 }
 
 func (k *cooler) shiftLeaders(allowed limit) {
 	k.cool(toGoal, func(g *giver, i int) (candidate, bool) {
-		e := k.edits[i]
-		return candidate{at: i, worth: leading(len(e.replicas), k.traffic[i])}, e.leader == g.ID && k.traffic[i] > 0
+		if k.edits[i].leader != g.ID {
+			return candidate{}, false
+		}
+		gain := k.leading(i).sum
+		return candidate{at: i, worth: gain}, gain > 0
 	}, func(g *giver, i int) {
-		e := k.edits[i]
-		gain := leading(len(e.replicas), k.traffic[i])
+		p, e, gain := &k.Partitions[i], k.edits[i], k.leading(i)
 		var best *broker
-		cause := plan.CauseOutOfSync
+		why := outOfSync
 		for _, id := range e.replicas {
 			b := k.byID(id)
 			// A replica that the plan adds is elected once it is in sync.
-			if p := &k.Partitions[i]; b.hot || slices.Contains(p.Replicas, id) && !k.healthy(p, id) {
+			if b.hot || slices.Contains(p.Replicas, id) && !k.healthy(p, id) {
 				continue
 			}
-			cause = plan.CauseTooLarge
-			if allowed(b.heat(gain), g.heat(-gain)) && k.mayLead(b, k.traffic[i]) && (best == nil || b.heat(gain) < best.heat(gain)) {
+			if no := cmp.Or(k.book.MayLead(p.Topic, id), k.overloads(b, g, gain, k.served(i), allowed)); no.Refused() {
+				why = nearer(why, no)
+			} else if best == nil || b.heat(gain.sum) < best.heat(gain.sum) {
 				best = b
 			}
 		}
 		if best == nil {
-			g.stuck[cause] += gain
+			g.keep(i, gain.sum, why)
 			return
 		}
 		e.leader = best.ID

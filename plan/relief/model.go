@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/internal/solver"
 	"github.com/kmove/kmove/plan"
 )
@@ -13,66 +15,161 @@ import (
 // broker is a broker as the steps planned so far leave it.
 type broker struct {
 	plan.Broker
-	// rack is 0 for all where racks do not count.
-	rack int
-	// load is as the package comment defines it, and led the traffic that it leads.
-	load, led float64
-	replicas  int
-	stored    plan.Bytes
-	// volumes and free, the room on all disks together, are set if its capacity is known.
-	volumes []volume
-	free    plan.Bytes
-	// open says that it may receive replicas, and chosen that the caller named it
-	// to, or named none.
-	open, chosen, hot bool
+	disks *rules.Disks
+	pool  *pool
+	load  load
+	// capacity is by row of the model, and infinite where it is unknown.
+	capacity [plan.MaxResources]float64
+	// portion is what its share of the load is proportional to.
+	portion float64
+	// led is the bytes per second between it and clients.
+	led      float64
+	replicas int
+	stored   plan.Bytes
+	// chosen says that the caller named it to receive replicas, or named none and
+	// did not bar it.
+	chosen, hot bool
+	// hasChoice says that it has several volumes, whose room is known.
+	hasChoice bool
 }
 
-// heat returns the broker's load with more added, relative to its capacity.
-func (b *broker) heat(more float64) float64 { return (b.load + more) / b.Weight.Or(1) }
+// heat returns the broker's load with more added, relative to its portion.
+func (b *broker) heat(more float64) float64 { return (b.load.sum + more) / b.portion }
 
-// model is a cluster with its load added up by broker.
+// pool is the brokers of one exclusive pool, or those that are in none. A broker
+// is compared with the others of its pool.
+type pool struct {
+	brokers []*broker
+	// usual is the average heat of those in use, and fair that with the empty ones
+	// that may receive, both before any step.
+	usual, fair float64
+	// warmest is the heat of the hottest that was not named hot.
+	warmest float64
+}
+
+// request holds the options that the planners have in common.
+type request struct {
+	by           plan.Aim
+	onto, barred []int32
+	maxDiskFill  float64
+	ignoreRacks  bool
+	// anyFollowers lets the brokers outside onto receive followers.
+	anyFollowers bool
+}
+
+// model is a cluster with its rulebook, and its load added up by broker.
 type model struct {
 	plan.Cluster
+	book *rules.Book
+	// ceiling is that of the options or the rules, or zero if neither has one.
+	ceiling  float64
 	brokers  []*broker // by id
 	index    solver.Index
 	numbered []*broker // as in index
-	// traffic is by place in Partitions, and zero where nobody leads.
-	traffic []float64
+	rows     []row
+	// share is the part of its measured load that each of Partitions keeps: none
+	// if it has no leader, and less than all once its topic has grown.
+	share []float64
+	// guessed is where [model.demand] completes a partition's figures.
+	guessed plan.Partition
 }
 
-// newModel checks c. A broker that it does not list is offline.
-func newModel(c plan.Cluster) (*model, error) {
-	if err := c.Validate(); err != nil {
+// newModel checks c and r. A broker that c does not list is offline.
+func newModel(c plan.Cluster, r request) (*model, error) {
+	relieved, err := rowsOf(r.by)
+	if err != nil {
 		return nil, err
 	}
-	m := &model{Cluster: c, traffic: make([]float64, len(c.Partitions))}
-	add := func(b plan.Broker) *broker {
-		m.numbered = append(m.numbered, &broker{Broker: b})
-		return m.numbered[m.index.Add(b.ID)]
+	chosen := func(id int32) bool {
+		return !slices.Contains(r.barred, id) && (len(r.onto) == 0 || slices.Contains(r.onto, id))
 	}
+	barred := slices.Clone(r.barred)
 	for _, b := range c.Brokers {
-		add(b)
+		if !r.anyFollowers && !chosen(b.ID) && !slices.Contains(barred, b.ID) {
+			barred = append(barred, b.ID)
+		}
+	}
+	m := &model{Cluster: c.WithRulesApplied(), ceiling: cmp.Or(r.maxDiskFill, c.Rules.MaxDiskFill), share: make([]float64, len(c.Partitions))}
+	m.book, err = c.Rulebook(rules.Options{Barred: barred, MaxDiskFill: cmp.Or(m.ceiling, plan.DefaultDiskFill), IgnoreRacks: r.ignoreRacks})
+	if err != nil {
+		return nil, err
+	}
+	m.index, m.rows = m.book.Index(), tracked(relieved, m.Brokers)
+	m.addBrokers(chosen)
+	if err := m.checkOnto(r); err != nil {
+		return nil, err
 	}
 	for i := range c.Partitions {
 		p := &c.Partitions[i]
-		for _, id := range p.Replicas {
+		replicas := p.To().Replicas
+		for _, id := range replicas {
 			b := m.byID(id)
-			if b == nil {
-				b = add(plan.Broker{ID: id, Offline: true})
-			}
-			if !slices.Contains(p.Removing, id) {
-				b.replicas++
-				b.stored += p.Size.Value
-			}
+			b.replicas, b.stored = b.replicas+1, b.stored+p.Size.Value
 		}
 		if m.hasLeader(p) {
-			m.traffic[i] = p.Traffic.Value
-			m.charge(p.To().Replicas, p.CurrentLeader(), m.traffic[i])
+			m.share[i] = 1
+		}
+		m.charge(replicas, p.CurrentLeader(), 1, m.demand(i, len(replicas)))
+	}
+	for _, b := range m.brokers {
+		if b == b.pool.brokers[0] {
+			b.pool.usual = b.pool.average(inUse)
+			b.pool.fair = b.pool.average(func(b *broker) bool { return inUse(b) || b.chosen && m.receives(b) })
 		}
 	}
-	m.brokers = slices.SortedFunc(slices.Values(m.numbered), func(a, b *broker) int { return cmp.Compare(a.ID, b.ID) })
 	return m, nil
 }
+
+func (m *model) addBrokers(chosen func(id int32) bool) {
+	pools := map[int32]*pool{}
+	for n, s := range m.book.Brokers() {
+		id := m.index.IDs[n]
+		b := &broker{disks: m.book.Disks(id), pool: cmp.Or(pools[s.Pool], new(pool)), chosen: chosen(id)}
+		b.Broker, _ = m.Broker(id)
+		b.ID, b.Offline, b.hasChoice = id, !m.book.Live(id), b.disks.Sized() && len(b.disks.Volumes()) > 1
+		for d, r := range m.rows {
+			if b.capacity[d] = math.Inf(1); r.Unit != plan.UnitBytes {
+				b.capacity[d] = r.Capacity(b.Broker).Or(math.Inf(1))
+			}
+		}
+		pools[s.Pool], b.pool.brokers, m.numbered = b.pool, append(b.pool.brokers, b), append(m.numbered, b)
+	}
+	m.brokers = slices.SortedFunc(slices.Values(m.numbered), func(a, b *broker) int { return cmp.Compare(a.ID, b.ID) })
+	all := make([]plan.Broker, len(m.brokers))
+	for i, b := range m.brokers {
+		all[i] = b.Broker
+	}
+	for _, r := range m.rows {
+		for i, portion := range r.Portions(all) {
+			if r.relieved {
+				m.brokers[i].portion += portion
+			}
+		}
+	}
+}
+
+func (m *model) checkOnto(r request) error {
+	onto, err := m.named(r.onto)
+	errs := []error{err}
+	for _, b := range onto {
+		if !b.chosen {
+			errs = append(errs, brokerError(b.ID, "%w: named both to receive load and to be spared it; keep one", plan.ErrInvalid))
+		} else if no := m.book.Receives(b.ID); no.Refused() {
+			errs = append(errs, brokerError(b.ID, "%w: it %s", classOf(no), no.Reason))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (m *model) receives(b *broker) bool { return !m.book.Receives(b.ID).Refused() }
+
+// where returns the brokers for which keep is true.
+func (m *model) where(keep func(*broker) bool) []*broker {
+	return slices.DeleteFunc(slices.Clone(m.brokers), func(b *broker) bool { return !keep(b) })
+}
+
+func isChosen(b *broker) bool { return b.chosen }
+func inUse(b *broker) bool    { return b.replicas > 0 }
 
 // byID returns a broker, or nil if there is none.
 func (m *model) byID(id int32) *broker {
@@ -82,66 +179,41 @@ func (m *model) byID(id int32) *broker {
 	return nil
 }
 
-// charge adds the load of a partition, or with negative traffic takes it away.
-func (m *model) charge(replicas []int32, leader int32, traffic float64) {
-	for _, id := range replicas {
-		if b := m.byID(id); !b.Offline {
-			b.load += traffic
-		}
-	}
-	b := m.byID(leader)
-	b.load += leading(len(replicas), traffic)
-	b.led += traffic
+// lost reports whether a broker's replica of p is offline, with the broker or its log dir.
+func (m *model) lost(p *plan.Partition, id int32) bool {
+	return slices.Contains(p.Offline, id) || m.book.Lost(id, plan.Placement{Replicas: p.Replicas, Dirs: p.Dirs}.Dir(id))
 }
-
-// leading returns what a partition's leader carries beyond what a follower does.
-func leading(replicas int, traffic float64) float64 { return float64(replicas) * traffic }
 
 func (m *model) hasLeader(p *plan.Partition) bool {
 	id := p.CurrentLeader()
-	return id != plan.NoLeader && !m.byID(id).Offline
+	return id != plan.NoLeader && !m.lost(p, id)
 }
 
-// healthy reports whether a broker is live and in sync for p.
-func (m *model) healthy(p *plan.Partition, id int32) bool { return !m.byID(id).Offline && p.InSync(id) }
+// healthy reports whether a broker's replica of p is online and in sync.
+func (m *model) healthy(p *plan.Partition, id int32) bool { return !m.lost(p, id) && p.InSync(id) }
 
-// inSync counts the healthy replicas of p, other than on the given brokers.
-func (m *model) inSync(p *plan.Partition, without ...int32) int {
+// inSync counts the healthy replicas of p.
+func (m *model) inSync(p *plan.Partition) int {
 	n := 0
 	for _, id := range p.Replicas {
-		if m.healthy(p, id) && !slices.Contains(without, id) {
+		if m.healthy(p, id) {
 			n++
 		}
 	}
 	return n
 }
 
-// minISR returns the in-sync replicas that a write to p with acks=all needs.
-func (m *model) minISR(p *plan.Partition) int {
-	return min(max(1, m.Topics[p.Topic].MinISR), len(p.Replicas))
-}
-
-// refused reports whether Kafka would refuse a new replica list.
-func (m *model) refused(replicas []int32) bool {
-	return slices.ContainsFunc(replicas, func(id int32) bool { return m.byID(id).Cordoned })
-}
-
-// average returns the heat that the live brokers which count would have if they
-// shared their load.
-func (m *model) average(counts func(*broker) bool) float64 {
-	var load, weight float64
-	for _, b := range m.brokers {
+// average returns the heat that the pool's live brokers which count would have if
+// they shared their load.
+func (p *pool) average(counts func(*broker) bool) float64 {
+	var load, portions float64
+	for _, b := range p.brokers {
 		if !b.Offline && counts(b) {
-			load, weight = load+b.load, weight+b.Weight.Or(1)
+			load, portions = load+b.load.sum, portions+b.portion
 		}
 	}
-	if weight == 0 {
-		return 0
-	}
-	return load / weight
+	return load / cmp.Or(portions, 1)
 }
-
-func inUse(b *broker) bool { return b.replicas > 0 }
 
 // tolerated returns the most that still counts as the given heat.
 func tolerated(heat float64) float64 { return heat * (1 + plan.DefaultTolerance) }
@@ -180,33 +252,16 @@ func (m *model) partitionsOf(topic string) ([]int, error) {
 
 func (m *model) byName(i, j int) int { return m.Partitions[i].ID().Compare(m.Partitions[j].ID()) }
 
-func (m *model) needTraffic() error {
-	return m.need("traffic", "sample the traffic first, or supply it", func(p *plan.Partition) bool { return p.Traffic.Known })
-}
-
-func (m *model) needSizes() error {
-	return m.need("size", "take a snapshot that has sizes, or supply them", func(p *plan.Partition) bool { return p.Size.Known })
-}
-
-// need reports the partitions that lack a figure. One without a leader cannot be
-// measured, and is excused.
-func (m *model) need(figure, remedy string, known func(*plan.Partition) bool) error {
-	var first *plan.Partition
-	n := 0
-	for i := range m.Partitions {
-		if p := &m.Partitions[i]; !known(p) && m.hasLeader(p) {
-			first, n = cmp.Or(first, p), n+1
-		}
+// classOf returns the class of the error that a refusal amounts to.
+func classOf(r rules.Refusal) error {
+	if r.Cause == rules.CauseRule {
+		return plan.ErrRule
 	}
-	if n == 0 {
-		return nil
-	}
-	return &plan.PartitionError{Partition: first.ID(), Err: fmt.Errorf("%w: its %s is unknown (%d of %d partitions lack one); %s",
-		plan.ErrMissingData, figure, n, len(m.Partitions), remedy)}
+	return plan.ErrImpossible
 }
 
-func brokerError(id int32, format string, class error) error {
-	return &plan.BrokerError{Broker: id, Err: fmt.Errorf(format, class)}
+func brokerError(id int32, format string, args ...any) error {
+	return &plan.BrokerError{Broker: id, Err: fmt.Errorf(format, args...)}
 }
 
 func topicError(topic, format string, args ...any) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -18,23 +19,24 @@ type MoveOptions struct {
 	Offsets     map[plan.PartitionID]plan.Offsets
 	MaxDiskFill float64
 	IgnoreRacks bool
+	By          plan.Aim `json:",omitempty"`
 }
 
 // Move plans to move replicas off hot brokers, those with the most load per byte
 // first, so that stopping early still helps. A new replica leads if the old one
-// did. It needs traffic and sizes.
+// did. It needs the load and sizes.
 //
 // With a Cut, the size of a change is what the cut is expected to leave. Kafka
 // deletes whole segments, so up to one more may be copied.
 func Move(c plan.Cluster, opts MoveOptions) (plan.Plan, error) {
 	k, err := newCooler(c, Options{
-		Hot: opts.Hot, Onto: opts.Onto, Topics: opts.Topics, Reduce: opts.Reduce, Budget: opts.Budget, Cut: opts.Cut, Offsets: opts.Offsets,
+		By: opts.By, Hot: opts.Hot, Onto: opts.Onto, Topics: opts.Topics, Reduce: opts.Reduce, Budget: opts.Budget, Cut: opts.Cut, Offsets: opts.Offsets,
 		MaxDiskFill: opts.MaxDiskFill, IgnoreRacks: opts.IgnoreRacks, Accept: []plan.Risk{plan.RiskUnderMinISR},
 	})
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	if err := cmp.Or(k.needTraffic(), k.needSizes()); err != nil {
+	if err := cmp.Or(k.needLoad(), k.needSizes()); err != nil {
 		return plan.Plan{}, err
 	}
 	k.resize(true)
@@ -43,8 +45,11 @@ func Move(c plan.Cluster, opts MoveOptions) (plan.Plan, error) {
 }
 
 func (k *cooler) moveAll() {
-	k.repeat(func() { k.move(k.upTo(k.fair)) })
-	k.repeat(func() { k.move(k.belowGiver) })
+	k.underCeiling(func() bool {
+		k.repeat(func() { k.move(k.upToFair) })
+		k.repeat(func() { k.move(belowGiver) })
+		return k.full && k.overloaded()
+	})
 }
 
 func perByte(load float64, size plan.Bytes) float64 { return load / float64(max(1, size)) }
@@ -55,61 +60,64 @@ func (k *cooler) affordsCopy(i int) bool {
 
 func (k *cooler) move(allowed limit) {
 	k.cool(toEnough, func(g *giver, i int) (candidate, bool) {
-		e, gain := &k.edits[i], k.carried(g, i)
+		e, gain := &k.edits[i], k.carried(g, i).sum
 		if gain > 0 && !k.affordsCopy(i) {
-			g.stuck[plan.CauseBudget], k.cramped, gain = g.load, true, 0
+			g.keep(i, gain, overBudget)
+			k.cramped, gain = true, 0
 		}
 		// A copy would hold up a new leader, and even more so a shed follower.
-		return candidate{at: i, worth: perByte(gain, e.size), late: e.step > 0 && e.copies == 0}, gain > 0 && !e.shed
+		return candidate{at: i, worth: perByte(gain, e.size), gain: gain, late: e.step > 0 && e.copies == 0}, gain > 0 && !e.shed
 	}, func(g *giver, i int) {
 		gain := k.carried(g, i)
-		to, cause := k.taker(g, i, allowed)
+		to, why := k.taker(g, i, gain, allowed)
 		if to == nil {
-			g.stuck[cause] += gain
-			k.cramped = k.cramped || cause == plan.CauseBudget || cause == plan.CauseDiskFull
+			g.keep(i, gain.sum, why)
+			k.cramped = k.cramped || why == overBudget || why.Cause == rules.CauseDiskFull
 			return
 		}
 		e := k.edits[i]
 		e.replicas = slices.Clone(e.replicas)
 		e.replicas[slices.Index(e.replicas, g.ID)] = to.ID
-		if e.copies, e.gain = e.copies+1, e.gain+gain; e.leader == g.ID {
+		if e.copies, e.gain = e.copies+1, e.gain+gain.sum; e.leader == g.ID {
 			e.leader = to.ID
 		}
-		if !k.take(g, i, e) {
-			return
-		}
-		if dir := to.store(e.size); dir != "" {
-			if e.dirs == nil {
-				k.edits[i].dirs = map[int32]string{}
-			}
-			k.edits[i].dirs[to.ID] = dir
+		if k.take(g, i, e) {
+			k.edits[i].dirs = to.arrive(e.size, e.dirs)
 		}
 	})
 }
 
 // taker returns the broker to take g's replica of a partition, or else why none can.
-func (k *cooler) taker(g *giver, i int, allowed limit) (*broker, plan.Cause) {
-	p, e, gain := &k.Partitions[i], k.edits[i], k.carried(g, i)
-	if len(p.Replicas) < k.Topics[p.Topic].MinISR && !k.accepts(plan.RiskUnderMinISR) {
-		return nil, plan.CauseRisk
+func (k *cooler) taker(g *giver, i int, gain load, allowed limit) (*broker, rules.Refusal) {
+	p, e := &k.Partitions[i], &k.edits[i]
+	switch no := k.stays(p); {
+	case no.Refused():
+		return nil, no
+	case len(p.Replicas) < k.book.MinISR(p.Topic) && !k.accepts(plan.RiskUnderMinISR):
+		return nil, risky
+	case !k.affordsCopy(i):
+		return nil, overBudget
 	}
-	if !k.affordsCopy(i) {
-		return nil, plan.CauseBudget
+	others, leads, served := without(e.replicas, g.ID), e.leader == g.ID, 0.0
+	if leads {
+		served = k.served(i)
 	}
-	overloads := func(b *broker) bool {
-		return !allowed(b.heat(gain), g.heat(-gain)) || e.leader == g.ID && !k.mayLead(b, k.traffic[i])
-	}
-	others := without(e.replicas, g.ID)
-	to, cause := k.next(k.takers, others, e.size, func(a, b *broker) int {
-		return cmp.Or(falseFirst(overloads(a), overloads(b)), cmp.Compare(a.heat(gain), b.heat(gain)))
+	crowd, missed := k.book.InRack(others, g.ID), false
+	return choose(k.takers, e.replicas, func(a, b *broker) int { return cmp.Compare(a.heat(gain.sum), b.heat(gain.sum)) }, func(b *broker) rules.Refusal {
+		overloads := k.overloads(b, g, gain, served, allowed)
+		if missed && overloads == tooLarge {
+			return overloads // the rulebook could add nothing to the explanation
+		}
+		no := k.book.MayAdd(p.Topic, others, b.ID, int64(e.size))
+		k.full = k.full || no.Cause == rules.CauseDiskFull
+		if leads && !no.Refused() {
+			no = k.book.MayLead(p.Topic, b.ID)
+		}
+		if !no.Refused() && k.book.InRack(others, b.ID) > crowd {
+			no = sharedRack
+		}
+		no = cmp.Or(no, overloads)
+		missed = missed || no == tooLarge
+		return no
 	})
-	switch {
-	case to == nil:
-		return nil, cause
-	case k.crowd(others, to) > k.crowd(others, g.broker):
-		return nil, plan.CauseRack
-	case overloads(to):
-		return nil, plan.CauseTooLarge
-	}
-	return to, ""
 }

@@ -22,9 +22,12 @@ type Outcome struct {
 	// copies nothing, and otherwise that of the first copy with the rate to
 	// itself. It is unknown if the plan is empty, or no rate lets that copy end.
 	FirstRelief plan.Optional[time.Duration]
+	// By names the load in Loads, as in [Options].
+	By plan.Aim `json:",omitempty"`
 }
 
-// LoadChange is a broker's load in bytes per second, before and after a plan.
+// LoadChange is a broker's load before and after a plan, in the unit of its
+// [plan.Resource].
 type LoadChange struct {
 	Broker        int32
 	Before, After float64
@@ -33,57 +36,47 @@ type LoadChange struct {
 // retentionCheck is how often Kafka deletes old segments, by default.
 const retentionCheck = 5 * time.Minute
 
-// Predict returns what any plan does to the load, with copies throttled to the
-// given rate, which may be zero for unknown. It needs traffic, and takes that of
-// a topic to spread evenly over new partitions.
+// Predict is [PredictBy] for traffic.
 func Predict(c plan.Cluster, p plan.Plan, rate throttle.Rate) (Outcome, error) {
-	before, err := newModel(c)
-	if err != nil {
-		return Outcome{}, err
-	}
-	if err := cmp.Or(before.needTraffic(), p.Check(c)); err != nil {
-		return Outcome{}, err
-	}
-	after, err := newModel(before.after(p))
-	if err != nil {
-		return Outcome{}, err
-	}
-	o := Outcome{Plan: p, FirstRelief: firstRelief(p, rate)}
-	for _, b := range before.where(func(b *broker) bool { return !b.Offline }) {
-		o.Loads = append(o.Loads, LoadChange{b.ID, b.load, after.byID(b.ID).load})
-	}
-	return o, nil
+	return PredictBy(c, p, rate, 0)
 }
 
-// after is [plan.Cluster.After] with traffic shared out to new partitions.
-func (m *model) after(p plan.Plan) plan.Cluster {
-	c := m.After(p)
-	type split struct {
-		old, all int32
-		traffic  float64
+// PredictBy returns what any plan does to the given load, with copies throttled to
+// the given rate, which may be zero for unknown. It needs that load, and takes
+// that of a topic to spread evenly over new partitions.
+func PredictBy(c plan.Cluster, p plan.Plan, rate throttle.Rate, by plan.Aim) (Outcome, error) {
+	before, err := newModel(c, request{by: by, ignoreRacks: true})
+	if err != nil {
+		return Outcome{}, err
 	}
-	splits := map[string]*split{}
+	if err := cmp.Or(before.needLoad(), p.Check(c)); err != nil {
+		return Outcome{}, err
+	}
+	after, err := newModel(c.After(p), request{by: by, ignoreRacks: true})
+	if err != nil {
+		return Outcome{}, err
+	}
+	spread := func(topic string, kept int32, lists [][]int32) {
+		all := int(kept) + len(lists)
+		old, _ := before.partitionsOf(topic) // a new topic has none
+		d := before.spread(old, all, len(lists[0]))
+		for _, list := range lists {
+			after.charge(list, list[0], 1, d)
+		}
+		now, _ := after.partitionsOf(topic)
+		after.dilute(now[:kept], all, after.placed)
+	}
 	for _, s := range p.Growths {
-		splits[s.Topic] = &split{old: s.First, all: s.First + int32(len(s.Replicas))}
+		spread(s.Topic, s.First, s.Replicas)
 	}
 	for _, s := range p.Creations {
-		splits[s.Topic] = &split{all: int32(len(s.Replicas))}
+		spread(s.Topic, 0, s.Replicas)
 	}
-	for i := range m.Partitions {
-		if s := splits[m.Partitions[i].Topic]; s != nil {
-			s.traffic += m.traffic[i]
-		}
+	o := Outcome{Plan: p, FirstRelief: firstRelief(p, rate), By: by}
+	for _, b := range before.where(func(b *broker) bool { return !b.Offline }) {
+		o.Loads = append(o.Loads, LoadChange{b.ID, b.load.sum, after.byID(b.ID).load.sum})
 	}
-	for i := range c.Partitions {
-		switch part, s := &c.Partitions[i], splits[c.Partitions[i].Topic]; {
-		case s == nil:
-		case part.Partition < s.old:
-			part.Traffic.Value *= float64(s.old) / float64(s.all)
-		default:
-			part.Traffic.Value = s.traffic / float64(s.all)
-		}
-	}
-	return c
+	return o, nil
 }
 
 func firstRelief(p plan.Plan, rate throttle.Rate) plan.Optional[time.Duration] {
@@ -95,7 +88,7 @@ func firstRelief(p plan.Plan, rate throttle.Rate) plan.Optional[time.Duration] {
 	}
 	first := slices.MaxFunc(p.Changes, func(a, b plan.Change) int { return cmp.Compare(a.Priority, b.Priority) })
 	// Its leader's rate also has to cover what goes to the followers.
-	spare := float64(rate) - leading(len(first.From.Replicas), first.Traffic.Value)
+	spare := float64(rate) - float64(len(first.From.Replicas))*first.Traffic.Value
 	seconds := float64(first.Cost().Bytes) / spare
 	if spare <= 0 || !first.Size.Known || seconds > 1e9 {
 		return plan.Optional[time.Duration]{}
@@ -111,9 +104,10 @@ func firstRelief(p plan.Plan, rate throttle.Rate) plan.Optional[time.Duration] {
 func (o Outcome) String() string {
 	var s strings.Builder
 	fmt.Fprintln(&s, o.Plan)
+	unit := unitOf(o.By)
 	w := tabwriter.NewWriter(&s, 0, 0, 2, ' ', 0)
 	for _, l := range o.Loads {
-		if before, after := throttle.Rate(l.Before), throttle.Rate(l.After); before != after {
+		if before, after := unit.Format(l.Before), unit.Format(l.After); before != after {
 			fmt.Fprintf(w, "broker %d\t%v\t-> %v\n", l.Broker, before, after)
 		}
 	}

@@ -127,7 +127,7 @@ func (tr trial) receivers() []int32 {
 func (tr trial) wantSound(p plan.Plan) {
 	tr.Helper()
 	c, budget, cost := tr.cluster, tr.opts.Budget, p.Cost()
-	if err := plantest.Check(c, p, plantest.Rules{Brokers: tr.receivers(), AnyFactor: true}); err != nil {
+	if err := plantest.Check(c, p, plantest.Rules{Brokers: tr.receivers(), AnyFactor: true, Warned: true}); err != nil {
 		tr.Error(err)
 	}
 	if cost.Bytes > budget.Bytes.Or(math.MaxInt64) || cost.Moves > budget.Moves.Or(math.MaxInt) || cost.LeaderChanges > budget.LeaderChanges.Or(math.MaxInt) {
@@ -261,10 +261,10 @@ func TestRestoreUndoesShed(t *testing.T) {
 		shed := tr.cluster.After(p)
 		elsewhere := must(relief.Restore(shed, relief.RestoreOptions{Debts: debts, Barred: tr.opts.Hot, MaxDiskFill: tr.opts.MaxDiskFill}))
 		tr.opts.Onto = nil
-		if err := plantest.Check(shed, elsewhere, plantest.Rules{AnyFactor: true, Brokers: tr.receivers()}); err != nil {
+		if err := plantest.Check(shed, elsewhere, plantest.Rules{AnyFactor: true, Warned: true, Brokers: tr.receivers()}); err != nil {
 			tr.Error(err)
 		}
-		moved, back := shed.After(elsewhere).Assignment(), shed.After(must(relief.Restore(shed, relief.RestoreOptions{Debts: debts}))).Assignment()
+		moved, back := shed.After(elsewhere).Assignment(), shed.After(must(relief.Restore(shed, relief.RestoreOptions{Debts: debts, MaxDiskFill: 1}))).Assignment()
 		for _, d := range debts {
 			if len(moved[d.Partition].Replicas) != len(d.Was.Replicas) && len(elsewhere.Shortfalls) == 0 {
 				tr.Errorf("%v is still owed, and no shortfall says so", d)

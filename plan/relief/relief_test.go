@@ -50,8 +50,8 @@ func brief(p plan.Plan, err error) string {
 
 func TestShiftLeaders(t *testing.T) {
 	for name, c := range map[string]struct{ cluster, want string }{
-		"to the coolest follower":       {"t-0..1 1,2,3 traffic=100\nu-0 2 traffic=50", "t-0 [3 1 2] ?too-large"},
-		"never outside the ISR":         {"t-0..1 1,2,3 isr=1,2 traffic=100\nu-0 2 traffic=0", "t-0 [2 1 3] ?too-large"},
+		"to the coolest follower":       {"t-0..1 1,2,3 traffic=100\nu-0 2 traffic=50", "t-0 [3 2 1] ?too-large"},
+		"never outside the ISR":         {"t-0..1 1,2,3 isr=1,2 traffic=100\nu-0 2 traffic=0", "t-0 [2 3 1] ?too-large"},
 		"never to a dead broker":        {"broker 1,3\nbroker 2 offline\nt-0..1 1,2 traffic=100", "?out-of-sync"},
 		"not if it only moves the heat": {"t-0 1,2 traffic=100", "?too-large"},
 		"by electing the preferred one": {"t-0..1 2,1 leader=1 traffic=100", "t-0 [2 1]"},
@@ -260,7 +260,7 @@ func TestRelieveTakesTheMildestMeasureThatIsEnough(t *testing.T) {
 		want    string
 	}{
 		"leaders":             {"t-0..1 1,2 traffic=100", relief.Options{Accept: all}, "t-0 [2 1]"},
-		"moves":               {following, relief.Options{Accept: all, Reduce: 0.5}, "t-0 [2 3 4] t-1 [2 3 5]"},
+		"moves":               {following, relief.Options{Accept: all, Reduce: 0.5}, "t-0 [2 4 3] t-1 [2 5 3]"},
 		"nothing unaccepted":  {following, relief.Options{Budget: none, Reduce: 0.5}, "?budget ?risk"},
 		"shedding":            {following, relief.Options{Accept: all, Budget: none, Reduce: 0.5}, "t-0 [2 3] t-1 [2 3] !fewer-replicas"},
 		"growth":              {alone, relief.Options{Accept: all, Budget: none}, "!key-remap"},

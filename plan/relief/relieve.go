@@ -38,6 +38,9 @@ type Options struct {
 	// MaxDiskFill and IgnoreRacks are as in [plan.Options].
 	MaxDiskFill float64
 	IgnoreRacks bool
+	// By names the load that makes the brokers hot: one of [plan.Resources]. Zero
+	// means [plan.ByTraffic], which the package comment explains.
+	By plan.Aim `json:",omitempty"`
 }
 
 func (o Options) validate() error {
@@ -70,7 +73,7 @@ func (o Options) validate() error {
 //  6. With [plan.RiskRetentionCut] and a Cut, it moves more within the budget.
 //
 // With no risk accepted, the plan has no hazard: it loses no record and no
-// redundancy. It never deletes a topic. It needs traffic, and also sizes unless
+// redundancy. It never deletes a topic. It needs the load, and also sizes unless
 // the budget allows no copying.
 func Relieve(c plan.Cluster, opts Options) (Outcome, error) {
 	k, err := newCooler(c, opts)
@@ -84,38 +87,45 @@ func Relieve(c plan.Cluster, opts Options) (Outcome, error) {
 	if k.overloaded() {
 		p.Shortfalls = append(p.Shortfalls, k.untried()...)
 	}
-	return Predict(c, p, opts.Rate)
+	return PredictBy(c, p, opts.Rate, opts.By)
 }
 
 func (k *cooler) relieve() error {
-	if err := k.needTraffic(); err != nil {
+	if err := k.needLoad(); err != nil {
 		return err
 	}
 	copies := k.affords(plan.Cost{Moves: 1, Bytes: 1})
-	k.shiftLeaders(k.upTo(k.usual))
+	k.shiftLeaders(k.upToUsual)
 	if copies && k.overloaded() {
 		if err := k.needSizes(); err != nil {
 			return err
 		}
-		k.repeat(func() {
-			k.move(k.upTo(k.fair))
-			k.shiftLeaders(k.upTo(k.usual))
-		})
 	}
-	k.repeat(func() {
-		if k.shiftLeaders(k.belowGiver); copies {
-			k.move(k.belowGiver)
+	k.underCeiling(func() bool {
+		if copies && k.overloaded() {
+			k.repeat(func() {
+				k.move(k.upToFair)
+				k.shiftLeaders(k.upToUsual)
+			})
 		}
+		k.repeat(func() {
+			if k.shiftLeaders(belowGiver); copies {
+				k.move(belowGiver)
+			}
+		})
+		return k.full && k.overloaded()
 	})
 	if !copies {
 		for _, g := range k.givers {
-			g.stuck[plan.CauseBudget] += g.load
+			for _, i := range g.held {
+				g.keep(i, k.carried(g, i).sum, overBudget)
+			}
 		}
 	}
 	if k.accepts(plan.RiskFewerReplicas) {
 		k.shed(toEnough, false)
 	}
-	if k.accepts(plan.RiskKeyRemap) {
+	if k.accepts(plan.RiskKeyRemap) && k.rows[0].Unit != plan.UnitBytes {
 		k.grow()
 	}
 	if k.accepts(plan.RiskSingleReplica) {
@@ -166,7 +176,7 @@ func (k *cooler) grow() {
 		weights := map[string]float64{}
 		for _, i := range g.held {
 			topic := k.Partitions[i].Topic
-			if load := k.carried(g, i); load > 0 && !k.internal(topic) && (k.Topics[topic].Cleanup == plan.CleanupDelete || k.accepts(plan.RiskCompactedRemap)) {
+			if load := k.carried(g, i).sum; load > 0 && !k.internal(topic) && (k.Topics[topic].Cleanup == plan.CleanupDelete || k.accepts(plan.RiskCompactedRemap)) {
 				weights[topic] += load
 			}
 		}
@@ -175,7 +185,7 @@ func (k *cooler) grow() {
 			if at := untried[topic]; g.overloaded() && at != nil {
 				delete(untried, topic)
 				slices.SortFunc(at, k.byName)
-				k.tryGrowth(g, at, min(0.5, (g.load-g.goal*g.Weight.Or(1))/weights[topic]))
+				k.tryGrowth(g, at, min(0.5, (g.load.sum-g.goal*g.portion)/weights[topic]))
 			}
 		}
 	}
@@ -190,30 +200,21 @@ func (k *cooler) tryGrowth(g *giver, at []int, share float64) {
 	for n, b := range k.brokers {
 		before[n] = *b
 	}
-	s, err := k.growth(at, share)
-	if err == nil {
-		for _, i := range at {
-			e := k.edits[i]
-			k.charge(e.replicas, e.leader, k.diluted(i, s)-k.traffic[i])
-		}
-	}
+	s, err := k.growth(at, share, func(i int) ([]int32, int32) { return k.edits[i].replicas, k.edits[i].leader })
 	ok := err == nil
 	for n, b := range k.brokers {
-		ok = ok && (b.load <= before[n].load || b.heat(0) <= max(tolerated(k.usual), g.heat(0)))
+		was := &before[n]
+		ok = ok && (b.load.sum <= was.load.sum || b.heat(0) <= max(tolerated(b.pool.usual), g.heat(0))) &&
+			!k.exceeds(was, b.load.plus(-1, was.load)).Refused()
 	}
-	if !ok {
-		for n, b := range k.brokers {
-			*b = before[n]
-		}
+	if ok {
+		k.growths = append(k.growths, s)
 		return
 	}
-	for _, i := range at {
-		k.traffic[i] = k.diluted(i, s)
+	for n, b := range k.brokers {
+		*b = before[n]
 	}
-	k.growths = append(k.growths, s)
-}
-
-// diluted returns the traffic that a partition keeps once its topic has grown.
-func (m *model) diluted(i int, s plan.Growth) float64 {
-	return m.traffic[i] * float64(s.First) / float64(int(s.First)+len(s.Replicas))
+	for _, i := range at {
+		k.share[i] = 1
+	}
 }

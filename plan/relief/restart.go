@@ -63,7 +63,7 @@ type UncleanOptions struct {
 // good, which is [plan.RiskUncleanElection]. A partition with no live replica is
 // a [plan.Shortfall].
 func ElectUnclean(c plan.Cluster, opts UncleanOptions) (plan.Plan, error) {
-	m, err := newModel(c)
+	m, err := newModel(c, request{ignoreRacks: true})
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -80,7 +80,7 @@ func ElectUnclean(c plan.Cluster, opts UncleanOptions) (plan.Plan, error) {
 	slices.SortFunc(leaderless, m.byName)
 	var p plan.Plan
 	for _, i := range leaderless {
-		if part := &c.Partitions[i]; slices.ContainsFunc(part.Replicas, func(id int32) bool { return !m.byID(id).Offline }) {
+		if part := &c.Partitions[i]; slices.ContainsFunc(part.Replicas, func(id int32) bool { return !m.lost(part, id) }) {
 			p.Unclean = append(p.Unclean, part.ID())
 		} else {
 			p.Shortfalls = append(p.Shortfalls, undone(part.ID(), plan.CauseOutOfSync, fmt.Sprintf("has no live replica; start one of brokers %v", part.Replicas)))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -22,15 +23,18 @@ type RestoreOptions struct {
 
 // Restore plans to give partitions back the replicas that were shed. Each goes
 // to its old broker if that may receive it and has room, and otherwise to the
-// coolest that racks allow. A partition that gets all its old brokers back gets
+// coolest that racks and rules allow. A partition that gets all its old brokers back gets
 // their order too. Debts that are paid, or whose topic is gone, are passed over.
 // Those with the fewest replicas start first. It needs sizes.
+//
+// Redundancy comes before capacity: if every suitable broker would exceed its
+// capacity, one does, and the plan warns of it.
 func Restore(c plan.Cluster, opts RestoreOptions) (plan.Plan, error) {
-	m, err := newModel(c)
+	m, err := newModel(c, request{onto: opts.Onto, barred: opts.Barred, maxDiskFill: opts.MaxDiskFill, ignoreRacks: opts.IgnoreRacks})
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	if err := cmp.Or(m.allow(rules{opts.Onto, opts.Barred, opts.MaxDiskFill, opts.IgnoreRacks}), m.needSizes()); err != nil {
+	if err := m.needSizes(); err != nil {
 		return plan.Plan{}, err
 	}
 	was := make(map[plan.PartitionID][]int32, len(opts.Debts))
@@ -46,59 +50,79 @@ func Restore(c plan.Cluster, opts RestoreOptions) (plan.Plan, error) {
 		}
 	}
 	slices.SortFunc(owed, m.byName)
-	p, takers := plan.Plan{MaxDiskFill: opts.MaxDiskFill}, m.where(isChosen)
+	p, takers := plan.Plan{MaxDiskFill: m.ceiling}, m.where(isChosen)
+	var lists []newList
+	var dirs []map[int32]string
 	for _, i := range owed {
 		part := &c.Partitions[i]
 		old := was[part.ID()]
-		to, cause, why := m.refill(i, old, takers)
-		if cause != "" {
-			p.Shortfalls = append(p.Shortfalls, undone(part.ID(), cause, fmt.Sprintf("stays at %d of %d replicas: %s", len(to.Replicas), len(old), why)))
+		list, in, why := m.refill(i, old, takers)
+		if len(list) < len(old) {
+			p.Shortfalls = append(p.Shortfalls, undone(part.ID(), plan.Cause(why.Cause), fmt.Sprintf("stays at %d of %d replicas: %v", len(list), len(old), why)))
 		}
-		if added := len(to.Replicas) - len(part.To().Replicas); added > 0 {
-			ch := part.Change(to, plan.ReasonFactor)
-			ch.Priority = len(old) - len(part.Replicas)
-			p.Changes = append(p.Changes, ch)
-			p.Bound.Moves += added
-			p.Bound.Bytes += plan.Bytes(added) * part.Size.Value
+		if len(list) > len(part.To().Replicas) {
+			lists, dirs = append(lists, newList{i, part.Topic, list, slices.Equal(list, old)}), append(dirs, in)
 		}
+	}
+	m.orderFollowers(lists)
+	for n, l := range lists {
+		part := &c.Partitions[l.at]
+		ch := part.Change(placement(l.replicas, dirs[n]), plan.ReasonFactor)
+		ch.Priority = len(was[part.ID()]) - len(part.Replicas)
+		p.Changes = append(p.Changes, ch)
+		p.Bound.Moves += ch.Cost().Moves
+		p.Bound.Bytes += ch.Cost().Bytes
 	}
 	return p.For(c), nil
 }
 
-// refill returns a placement with as many replicas as old, or else the best that
-// can be had and why.
-func (m *model) refill(i int, old []int32, takers []*broker) (to plan.Placement, cause plan.Cause, why string) {
+// refill returns a list with as many replicas as old and the dirs of the new ones,
+// or else the longest list that can be had and why.
+func (m *model) refill(i int, old []int32, takers []*broker) (list []int32, dirs map[int32]string, why rules.Refusal) {
 	p := &m.Partitions[i]
-	switch {
+	list, policy, size := slices.Clone(p.To().Replicas), m.book.Policy(p.Topic), int64(p.Size.Value)
+	switch why = cmp.Or(m.stays(p), m.book.MayRelist(list)); {
 	case p.Moving():
-		return p.To(), plan.CauseMoving, "it is in mid-move; restore it when that has ended"
+		return list, nil, moving
 	case !m.hasLeader(p):
-		return p.To(), plan.CauseOutOfSync, "it has no leader to copy from"
-	case m.refused(p.Replicas):
-		return p.To(), plan.CauseBarred, "one is on a cordoned broker; lift the cordon"
+		return list, nil, because(plan.CauseOutOfSync, "has no leader to copy from")
+	case why.Refused():
+		return list, nil, why
 	}
-	replicas, dirs := slices.Clone(p.Replicas), map[int32]string{}
+	follower := m.demand(i, len(old)).follower
 	isNew := func(id int32) bool { return !slices.Contains(old, id) }
-	for len(replicas) < len(old) {
-		// The old placement may have ignored racks, and is still what is owed.
-		pool := slices.DeleteFunc(slices.Clone(takers), func(b *broker) bool {
-			return isNew(b.ID) || slices.Contains(replicas, b.ID) || !b.fits(p.Size.Value)
-		})
-		if len(pool) == 0 || slices.ContainsFunc(replicas, isNew) {
-			pool = takers
+	compare := func(a, b *broker) int {
+		if order := cmp.Or(falseFirst(m.exceeds(a, follower).Refused(), m.exceeds(b, follower).Refused()),
+			falseFirst(isNew(a.ID), isNew(b.ID)), cmp.Compare(a.heat(0), b.heat(0))); order != 0 {
+			return order
 		}
-		b, lack := m.next(pool, replicas, p.Size.Value, func(a, b *broker) int {
-			return cmp.Or(falseFirst(isNew(a.ID), isNew(b.ID)), cmp.Compare(a.heat(0), b.heat(0)), emptier(a, b))
+		return emptier(a, b)
+	}
+	ask := func(b *broker) rules.Refusal {
+		no := m.book.MayAdd(p.Topic, list, b.ID, size)
+		// The old placement may have ignored racks, and is still what is owed.
+		if no.Cause == rules.CauseRack && !isNew(b.ID) && !slices.ContainsFunc(list, isNew) {
+			_, no = m.book.Fit(b.ID, "", size)
+		}
+		return no
+	}
+	for len(list) < len(old) {
+		if policy.Factor != 0 && len(list) >= policy.Factor {
+			return list, dirs, policy.MayHave(len(old))
+		}
+		var b *broker
+		m.underCeiling(func() bool {
+			b, why = choose(takers, list, compare, ask)
+			return b == nil
 		})
 		if b == nil {
-			cause, why = lack, "no other broker may receive it and has room; add one, or raise the disk ceiling"
-			break
+			return list, dirs, why
 		}
-		replicas, dirs[b.ID] = append(replicas, b.ID), b.store(p.Size.Value)
-		b.load += m.traffic[i]
+		list, dirs, b.load = append(list, b.ID), b.arrive(p.Size.Value, dirs), b.load.plus(1, follower)
 	}
-	if len(replicas) == len(old) && !slices.ContainsFunc(replicas, isNew) && (!p.To().Has(old[0]) || m.healthy(p, old[0])) {
-		replicas = slices.Clone(old)
+	if !slices.ContainsFunc(list, isNew) && (!p.To().Has(old[0]) || m.healthy(p, old[0])) &&
+		!policy.MayChange(rules.Change{From: p.Replicas, To: old}).Refused() {
+		list = slices.Clone(old)
 	}
-	return placement(replicas, dirs), cause, why
+	return list, dirs, why
 }

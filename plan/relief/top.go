@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kmove/kmove/plan"
 )
 
 // TopOptions says what [Top] should rank.
 type TopOptions struct {
-	// By is [plan.ByTraffic], which is the default, or [plan.ByBytes].
+	// By is as in [Options].
 	By plan.Aim
 	// Limit is the length of each list. Zero means all.
 	Limit int
@@ -18,12 +19,29 @@ type TopOptions struct {
 
 // Ranking lists where the load is, the largest first.
 type Ranking struct {
-	// Topics and Partitions have the bytes per second that producers write, or
-	// the bytes of one replica.
+	// Topics and Partitions have what a leader adds to its broker: for traffic,
+	// that is what producers write.
 	Topics     []Ranked[string]
 	Partitions []Ranked[plan.PartitionID]
-	// Brokers have their load, or the bytes that they hold.
+	// Brokers have their load.
 	Brokers []Ranked[int32]
+	// By is that of the options.
+	By plan.Aim `json:",omitempty"`
+}
+
+// String lists the brokers, the topics and the partitions, one to a line.
+func (r Ranking) String() string {
+	unit := unitOf(r.By)
+	return strings.Join([]string{lines("Brokers", unit, r.Brokers), lines("Topics", unit, r.Topics), lines("Partitions", unit, r.Partitions)}, "\n")
+}
+
+func lines[ID string | plan.PartitionID | int32](title string, unit plan.Unit, list []Ranked[ID]) string {
+	var s strings.Builder
+	s.WriteString(title)
+	for _, r := range list {
+		fmt.Fprintf(&s, "\n  %5.1f%% %12s  %v", 100*r.Share, unit.Format(r.Amount), r.ID)
+	}
+	return s.String()
 }
 
 // Ranked is a topic, partition or broker in a [Ranking].
@@ -34,25 +52,16 @@ type Ranked[ID string | plan.PartitionID | int32] struct {
 	Share float64
 }
 
-// Top ranks topics, partitions and brokers by traffic or by size, which it needs.
+// Top ranks topics, partitions and brokers by a load, which it needs.
 func Top(c plan.Cluster, opts TopOptions) (Ranking, error) {
-	m, err := newModel(c)
+	if opts.Limit < 0 {
+		return Ranking{}, fmt.Errorf("%w: the limit %d is negative; give 0 for all", plan.ErrInvalid, opts.Limit)
+	}
+	m, err := newModel(c, request{by: opts.By, ignoreRacks: true})
 	if err != nil {
 		return Ranking{}, err
 	}
-	ofPartition, ofBroker := func(i int) float64 { return m.traffic[i] }, func(b *broker) float64 { return b.load }
-	switch {
-	case opts.Limit < 0:
-		err = fmt.Errorf("%w: the limit %d is negative; give 0 for all", plan.ErrInvalid, opts.Limit)
-	case opts.By == 0 || opts.By == plan.ByTraffic:
-		err = m.needTraffic()
-	case opts.By == plan.ByBytes:
-		err = m.needSizes()
-		ofPartition, ofBroker = func(i int) float64 { return float64(c.Partitions[i].Size.Value) }, func(b *broker) float64 { return float64(b.stored) }
-	default:
-		err = fmt.Errorf("%w: cannot rank by %q; choose traffic or bytes", plan.ErrInvalid, opts.By)
-	}
-	if err != nil {
+	if err := m.needLoad(); err != nil {
 		return Ranking{}, err
 	}
 	r := Ranking{Partitions: make([]Ranked[plan.PartitionID], len(c.Partitions))}
@@ -62,14 +71,15 @@ func Top(c plan.Cluster, opts TopOptions) (Ranking, error) {
 		if _, ok := at[id.Topic]; !ok {
 			at[id.Topic], r.Topics = len(r.Topics), append(r.Topics, Ranked[string]{ID: id.Topic})
 		}
-		r.Partitions[i] = Ranked[plan.PartitionID]{ID: id, Amount: ofPartition(i)}
-		r.Topics[at[id.Topic]].Amount += ofPartition(i)
+		amount := m.demand(i, len(c.Partitions[i].To().Replicas)).leader.rows[0]
+		r.Partitions[i] = Ranked[plan.PartitionID]{ID: id, Amount: amount}
+		r.Topics[at[id.Topic]].Amount += amount
 	}
 	for _, b := range m.brokers {
-		r.Brokers = append(r.Brokers, Ranked[int32]{ID: b.ID, Amount: ofBroker(b)})
+		r.Brokers = append(r.Brokers, Ranked[int32]{ID: b.ID, Amount: b.load.sum})
 	}
 	return Ranking{
-		rank(r.Topics, opts.Limit, cmp.Compare), rank(r.Partitions, opts.Limit, plan.PartitionID.Compare), rank(r.Brokers, opts.Limit, cmp.Compare),
+		rank(r.Topics, opts.Limit, cmp.Compare), rank(r.Partitions, opts.Limit, plan.PartitionID.Compare), rank(r.Brokers, opts.Limit, cmp.Compare), opts.By,
 	}, nil
 }
 
@@ -94,30 +104,31 @@ func rank[ID string | plan.PartitionID | int32](list []Ranked[ID], limit int, co
 type CoolOptions struct {
 	Topic string
 	// Hot lists the brokers to avoid. Empty means those whose load is more than
-	// [plan.DefaultTolerance] above the average, which needs traffic.
+	// [plan.DefaultTolerance] above the average, which needs that load.
 	Hot []int32
+	// By is as in [Options].
+	By plan.Aim `json:",omitempty"`
 }
 
 // CoolPartitions returns, sorted, the partitions of a topic that producers can
 // favour: those that take acks=all writes and whose leader is not hot. There may
 // be none.
 func CoolPartitions(c plan.Cluster, opts CoolOptions) ([]int32, error) {
-	m, err := newModel(c)
+	m, err := newModel(c, request{by: opts.By, ignoreRacks: true})
 	if err != nil {
 		return nil, err
 	}
 	at, topicErr := m.partitionsOf(opts.Topic)
 	hot, err := m.named(opts.Hot)
 	if len(opts.Hot) == 0 {
-		calm := tolerated(m.average(inUse))
-		hot, err = m.where(func(b *broker) bool { return b.heat(0) > calm }), m.needTraffic()
+		hot, err = m.where(func(b *broker) bool { return b.heat(0) > tolerated(b.pool.usual) }), m.needLoad()
 	}
 	if err := cmp.Or(topicErr, err); err != nil {
 		return nil, err
 	}
 	var cool []int32
 	for _, i := range at {
-		if p := &c.Partitions[i]; m.hasLeader(p) && !slices.Contains(hot, m.byID(p.CurrentLeader())) && m.inSync(p) >= m.minISR(p) {
+		if p := &c.Partitions[i]; m.hasLeader(p) && !slices.Contains(hot, m.byID(p.CurrentLeader())) && m.inSync(p) >= min(m.book.MinISR(p.Topic), len(p.Replicas)) {
 			cool = append(cool, p.Partition)
 		}
 	}

@@ -2,11 +2,13 @@ package relief
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -33,28 +35,40 @@ type AddOptions struct {
 // as far as their number and racks allow; the coolest of the others do the rest.
 //
 // The plan runs [plan.RiskKeyRemap], and on a compacted topic also
-// [plan.RiskCompactedRemap]. An internal topic is refused.
+// [plan.RiskCompactedRemap]. An internal topic is refused. A broker that
+// has to exceed its capacity is a [plan.Shortfall].
 func AddPartitions(c plan.Cluster, opts AddOptions) (plan.Plan, error) {
 	if !(opts.Share > 0 && opts.Share < 1) {
 		return plan.Plan{}, topicError(opts.Topic, "%w: a share of %v; give one above 0 and below 1, such as 0.5", plan.ErrInvalid, opts.Share)
 	}
-	m, at, err := modelFor(c, opts.Topic)
+	m, at, err := modelFor(c, opts.Topic, request{
+		onto: opts.Onto, barred: opts.Barred, maxDiskFill: opts.MaxDiskFill, ignoreRacks: opts.IgnoreRacks, anyFollowers: true,
+	})
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	if err := m.allow(rules{opts.Onto, opts.Barred, opts.MaxDiskFill, opts.IgnoreRacks}); err != nil {
-		return plan.Plan{}, err
+	before := make([]broker, len(m.brokers))
+	for n, b := range m.brokers {
+		before[n] = *b
 	}
-	s, err := m.growth(at, opts.Share)
+	s, err := m.growth(at, opts.Share, m.placed)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	return plan.Plan{Growths: []plan.Growth{s}, MaxDiskFill: opts.MaxDiskFill}.For(c), nil
+	m.orderFollowers(newLists(s.Topic, s.Replicas))
+	p := plan.Plan{Growths: []plan.Growth{s}, MaxDiskFill: m.ceiling}
+	for n, b := range m.brokers {
+		if no := m.exceeds(&before[n], b.load.plus(-1, before[n].load)); no.Refused() {
+			p.Shortfalls = append(p.Shortfalls, plan.Shortfall{Cause: plan.CauseCapacity, Topic: s.Topic, Broker: plan.Known(b.ID),
+				Detail: fmt.Sprintf("once producers write to the new partitions of %q, %v", s.Topic, no)})
+		}
+	}
+	return p.For(c), nil
 }
 
 // modelFor returns the model of c, and the partitions of a topic that may be reshaped.
-func modelFor(c plan.Cluster, topic string) (*model, []int, error) {
-	m, err := newModel(c)
+func modelFor(c plan.Cluster, topic string, r request) (*model, []int, error) {
+	m, err := newModel(c, r)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -80,8 +94,8 @@ func (m *model) factor(at []int) int {
 }
 
 // growth places the new partitions of the topic that has the given ones, and
-// adds their load to the model.
-func (m *model) growth(at []int, share float64) (plan.Growth, error) {
+// shares out its load in the model.
+func (m *model) growth(at []int, share float64, placed position) (plan.Growth, error) {
 	first, last := &m.Partitions[at[0]], &m.Partitions[at[len(at)-1]]
 	s := plan.Growth{Topic: first.Topic, First: last.Partition + 1}
 	// The margin keeps a count that is whole from being rounded up.
@@ -92,13 +106,43 @@ func (m *model) growth(at []int, share float64) (plan.Growth, error) {
 	case len(first.To().Replicas) < m.factor(at):
 		return s, topicError(s.Topic, "%w: Kafka gives new partitions as many replicas as the first one, which has fewer than others; restore it first", plan.ErrImpossible)
 	}
-	traffic := 0.0
-	for _, i := range at {
-		traffic += m.traffic[i] / (float64(len(at)) + n)
-	}
+	b := batch{count: int(min(n, math.MaxInt32)), factor: m.factor(at)}
+	b.each = m.spread(at, len(at)+b.count, b.factor)
+	m.dilute(at, len(at)+b.count, placed)
 	var err error
-	s.Replicas, err = m.place(s.Topic, batch{count: int(min(n, math.MaxInt32)), factor: m.factor(at), traffic: traffic}, m.where(isOpen))
+	s.Replicas, err = m.place(s.Topic, b)
 	return s, err
+}
+
+// A position gives the replicas and the leader of the partition at a place in Partitions.
+type position func(i int) (replicas []int32, leader int32)
+
+// placed is the position of a partition that no step has changed.
+func (m *model) placed(i int) ([]int32, int32) {
+	return m.Partitions[i].To().Replicas, m.Partitions[i].CurrentLeader()
+}
+
+// spread returns the demand of each new partition, once what the given ones are
+// sent goes to a larger number. New partitions start empty.
+func (m *model) spread(at []int, all, factor int) (d demand) {
+	if m.rows[0].Unit == plan.UnitBytes {
+		return d
+	}
+	for _, i := range at {
+		old, part := m.demand(i, factor), 1/float64(all)
+		d = demand{d.leader.plus(part, old.leader), d.follower.plus(part, old.follower), d.served + part*old.served}
+	}
+	return d
+}
+
+// dilute leaves the given partitions the load that they keep among a larger number.
+func (m *model) dilute(at []int, all int, placed position) {
+	for _, i := range at {
+		replicas, leader := placed(i)
+		m.charge(replicas, leader, -1, m.demand(i, len(replicas)))
+		m.share[i] *= float64(len(at)) / float64(all)
+		m.charge(replicas, leader, 1, m.demand(i, len(replicas)))
+	}
 }
 
 // CreateOptions says what [Create] should do.
@@ -117,10 +161,13 @@ type CreateOptions struct {
 }
 
 // Create plans a new topic. Its replicas and leaders are spread over racks and
-// over the brokers that have room, the emptiest first. A Size or a disk ceiling
-// needs the sizes of the other partitions.
+// over the brokers that the rules allow and that have room, the emptiest first.
+// A Size or a MaxDiskFill needs the sizes of the other partitions.
 func Create(c plan.Cluster, opts CreateOptions) (plan.Plan, error) {
-	m, err := newModel(c)
+	// The topic's configs may hold placement constraints, which are rules too.
+	planned := c
+	planned.Topics = map[string]plan.Topic{opts.Topic: {Overrides: opts.Configs}}
+	m, err := newModel(planned, request{onto: opts.Onto, maxDiskFill: opts.MaxDiskFill, ignoreRacks: opts.IgnoreRacks})
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -139,7 +186,7 @@ func Create(c plan.Cluster, opts CreateOptions) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	s := plan.Creation{Topic: opts.Topic, Configs: maps.Clone(opts.Configs)}
-	return m.create(c, s, batch{count: opts.Partitions, factor: opts.Factor, size: opts.Size}, rules{opts.Onto, nil, opts.MaxDiskFill, opts.IgnoreRacks})
+	return m.create(c, s, batch{count: opts.Partitions, factor: opts.Factor, size: opts.Size})
 }
 
 func legal(topic string) bool {
@@ -147,21 +194,34 @@ func legal(topic string) bool {
 	return topic != "" && topic != "." && topic != ".." && len(topic) <= 249 && strings.Trim(topic, characters) == ""
 }
 
-func (m *model) create(c plan.Cluster, s plan.Creation, b batch, r rules) (plan.Plan, error) {
-	err := m.allow(r)
-	if err != nil {
+func (m *model) create(c plan.Cluster, s plan.Creation, b batch) (plan.Plan, error) {
+	before := map[*broker][]rules.Usage{}
+	for _, to := range m.brokers {
+		before[to] = to.disks.Usage()
+	}
+	var err error
+	if s.Replicas, err = m.place(s.Topic, b); err != nil {
 		return plan.Plan{}, err
 	}
-	if s.Replicas, err = m.place(s.Topic, b, m.where(isChosen)); err != nil {
-		return plan.Plan{}, err
+	m.orderFollowers(newLists(s.Topic, s.Replicas))
+	p := plan.Plan{Creations: []plan.Creation{s}, MaxDiskFill: m.ceiling}.For(c)
+	// A plan does not record the expected size, so For cannot warn of these disks.
+	for _, to := range m.brokers {
+		for i, v := range to.disks.Usage() {
+			if v.Used > before[to][i].Used && to.disks.Free(v.Dir) < 0 {
+				p.Warnings = append(p.Warnings, plan.Warning{Kind: plan.WarnDiskFill, Broker: plan.Known(to.ID), Dir: v.Dir, Detail: fmt.Sprintf(
+					"broker %d would have %s %.1f%% full once the topic has grown, above the ceiling of %.4g%%; add disks or brokers",
+					to.ID, v.Dir, 100*v.Fill(), 100*plan.DefaultDiskFill)})
+			}
+		}
 	}
-	return plan.Plan{Creations: []plan.Creation{s}, MaxDiskFill: r.maxDiskFill}.For(c), nil
+	return p, nil
 }
 
 // RecreateOptions says what [Recreate] should do.
 type RecreateOptions struct {
 	Topic string
-	// Partitions and Factor stay as they are if zero.
+	// Partitions and Factor stay as they are if zero, unless a rule sets the factor.
 	Partitions, Factor int
 	// Offsets is as in [Options].
 	Offsets map[plan.PartitionID]plan.Offsets
@@ -174,72 +234,30 @@ type RecreateOptions struct {
 // Recreate plans to delete a topic with all its records, and to create it again
 // as [Create] would, with the configs that it has when the plan runs. The plan
 // runs [plan.RiskDataLoss], and counts the records that groups have not read.
-// An internal topic is refused.
+// An internal or pinned topic is refused.
 func Recreate(c plan.Cluster, opts RecreateOptions) (plan.Plan, error) {
-	m, at, err := modelFor(c, opts.Topic)
+	r := request{onto: opts.Onto, maxDiskFill: opts.MaxDiskFill, ignoreRacks: opts.IgnoreRacks}
+	m, at, err := modelFor(c, opts.Topic, r)
 	if err != nil {
 		return plan.Plan{}, err
+	}
+	policy := m.book.Policy(opts.Topic)
+	if no := policy.Stays(); no.Refused() {
+		return plan.Plan{}, refusedTopic(opts.Topic, no)
 	}
 	var lost loss
 	for _, i := range at {
 		lost.add(opts.Offsets, c.Partitions[i].ID(), 0)
 	}
-	b := batch{count: cmp.Or(opts.Partitions, len(at)), factor: cmp.Or(opts.Factor, m.factor(at))}
+	b := batch{count: cmp.Or(opts.Partitions, len(at)), factor: cmp.Or(opts.Factor, policy.Factor, m.factor(at))}
 	rest := c
 	rest.Partitions = slices.DeleteFunc(slices.Clone(c.Partitions), func(p plan.Partition) bool { return p.Topic == opts.Topic })
-	if m, err = newModel(rest); err != nil {
+	if m, err = newModel(rest, r); err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := m.create(c, plan.Creation{Topic: opts.Topic, Replace: true, Unread: lost.unread()}, b, rules{opts.Onto, nil, opts.MaxDiskFill, opts.IgnoreRacks})
+	p, err := m.create(c, plan.Creation{Topic: opts.Topic, Replace: true, Unread: lost.unread()}, b)
 	if err == nil {
 		p.Shortfalls = lost.doubt(opts.Topic)
 	}
 	return p, err
-}
-
-// batch describes new partitions, all alike.
-type batch struct {
-	count, factor int
-	size          plan.Bytes
-	traffic       float64
-}
-
-// place deals out leaders to the chosen brokers, and then followers to all the
-// candidates, the chosen ones first.
-func (m *model) place(topic string, n batch, candidates []*broker) ([][]int32, error) {
-	switch {
-	case n.count < 1 || n.count > maxNew:
-		return nil, topicError(topic, "%w: %d new partitions; Kafka creates from 1 to %d at a time", plan.ErrInvalid, n.count, maxNew)
-	case n.factor < 1:
-		return nil, topicError(topic, "%w: replication factor %d; give one from 1 up", plan.ErrInvalid, n.factor)
-	}
-	placed := make(map[*broker]int, len(candidates))
-	compare := func(a, b *broker) int {
-		if !a.chosen || !b.chosen {
-			if order := cmp.Or(falseFirst(!a.chosen, !b.chosen), cmp.Compare(a.heat(0), b.heat(0))); order != 0 {
-				return order
-			}
-		}
-		return cmp.Or(cmp.Compare(placed[a], placed[b]), emptier(a, b))
-	}
-	lists, pool := make([][]int32, n.count), m.where(isChosen)
-	for slot := range n.factor {
-		for i, list := range lists {
-			b, cause := m.next(pool, list, n.size, compare)
-			switch {
-			case b == nil && cause == plan.CauseDiskFull:
-				return nil, topicError(topic, "%w: no broker in a suitable rack has room for a new replica; raise the disk ceiling, or add brokers", plan.ErrImpossible)
-			case b == nil:
-				return nil, topicError(topic, "%w: it needs %d replicas and only %d brokers may hold one; add or allow more brokers", plan.ErrImpossible, n.factor, len(pool))
-			}
-			lists[i] = append(list, b.ID)
-			placed[b]++
-			b.store(n.size)
-			if b.load += n.traffic; slot == 0 {
-				b.load, b.led = b.load+leading(n.factor, n.traffic), b.led+n.traffic
-			}
-		}
-		pool = candidates
-	}
-	return lists, nil
 }
