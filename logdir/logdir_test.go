@@ -89,6 +89,7 @@ func stored(c plan.Cluster, broker int32) map[string]plan.Bytes {
 func TestPlans(t *testing.T) {
 	const two, three = "broker 1,2 dirs=/a:100,/b:100\n", "broker 1,2 dirs=/a:100,/b:100,/c:100\n"
 	const four = "t-0..3 1 size=10 dirs=/a\n"
+	const swap = "t-0 1 size=79 dirs=/a\nt-1 1 size=15 dirs=/a\nu-0 1 size=67 dirs=/b\nu-1 1 size=4 dirs=/b"
 	for _, tt := range []struct {
 		name, cluster string
 		do            planner
@@ -115,7 +116,8 @@ func TestPlans(t *testing.T) {
 		{"balance under the ceiling of the rules", two + four + "ceiling 0.15", balance(logdir.Options{}), [3]plan.Bytes{30, 10}, 10, plan.CauseDiskFull},
 		{"balance a pinned topic", two + four + "rule t pin", balance(logdir.Options{}), [3]plan.Bytes{20, 20}, 20, ""},
 		{"balance no retired broker", "broker 1 dirs=/a:100,/b:100 retired\n" + four, balance(logdir.Options{}), [3]plan.Bytes{40}, 0, plan.CauseRule},
-		{"balance under the default ceiling", two + "t-0 1 size=80 dirs=/a\nt-1 1 size=6 dirs=/a\nt-2 1 size=4 dirs=/a\nu-0 1 size=80 dirs=/b", balance(logdir.Options{Tolerance: 0.02}), [3]plan.Bytes{86, 84}, 4, ""},
+		{"balance by a swap to stay under the default ceiling", two + swap, balance(logdir.Options{}), [3]plan.Bytes{83, 82}, 19, ""},
+		{"balance by one move if whole disks may be filled", two + swap, balance(logdir.Options{MaxDiskFill: 1}), [3]plan.Bytes{79, 86}, 15, ""},
 		{"balance beyond the default ceiling", two + "t-0..9 1 size=10 dirs=/a\nu-0 1 size=80 dirs=/b", balance(logdir.Options{}), [3]plan.Bytes{90, 90}, 10, ""},
 
 		{"empty under the ceiling of the rules", two + four + "ceiling 0.3", empty(logdir.EmptyOptions{}, "/a"), [3]plan.Bytes{10, 30}, 30, plan.CauseDiskFull},

@@ -59,8 +59,8 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 	m := hs.model(chosen, selected)
 	m.Tolerance = cmp.Or(opts.Tolerance, plan.DefaultTolerance)
 	result := m.Solve()
-	if hs.ceiling == 0 && m.liftCeilings(result) {
-		result = m.Solve()
+	if hs.ceiling == 0 {
+		result = m.preferDefaultCeiling(result)
 	}
 	if budget := limits(opts.Budget); !m.Fits(result, budget) {
 		result = m.SolveWithin(budget, result)
@@ -134,7 +134,7 @@ func (hs *hosts) model(chosen []*host, selected map[string]bool) *model {
 	firstVolume := map[*host]int{}
 	for pool, h := range chosen {
 		firstVolume[h] = len(m.volumes)
-		for i, v := range h.disks.Under(cmp.Or(hs.ceiling, plan.DefaultDiskFill)).Volumes() {
+		for i, v := range h.disks.Volumes() {
 			b := solver.Broker{Pool: int32(pool), Room: v.Room}
 			if !v.Open || hs.book.Receives(h.ID).Refused() {
 				b.Role = solver.Closed
@@ -163,24 +163,43 @@ func (hs *hosts) model(chosen []*host, selected map[string]bool) *model {
 	return m
 }
 
-// liftCeilings lifts the default ceiling from each broker that stays uneven and
-// cannot get all its volumes under it. It reports whether there was one.
-func (m *model) liftCeilings(result balance.Result) bool {
-	uneven, lifted := map[*host]bool{}, map[*host]bool{}
-	for _, miss := range result.Misses {
-		uneven[m.volumes[miss.Broker].host] = true
+// preferDefaultCeiling solves again if a result fills volumes beyond the default
+// ceiling. A broker goes beyond it after all if it is otherwise left both uneven
+// and with a volume above the ceiling.
+func (m *model) preferDefaultCeiling(result balance.Result) balance.Result {
+	rooms := make([]int64, len(m.volumes))
+	for i, v := range m.volumes {
+		rooms[i] = v.host.disks.Under(plan.DefaultDiskFill).Volumes()[v.number].Room
+	}
+	capped, before := map[*host]bool{}, m.Stored(m.Home)
+	solve := func() balance.Result {
+		for i, v := range m.volumes {
+			if m.Brokers[i].Room = v.Room; capped[v.host] {
+				m.Brokers[i].Room = rooms[i]
+			}
+		}
+		return m.Solve()
 	}
 	for i, stored := range m.Stored(result.Layout) {
-		if v := m.volumes[i]; uneven[v.host] && stored > v.Room {
-			lifted[v.host] = true
+		if stored > max(before[i], rooms[i]) {
+			capped[m.volumes[i].host] = true
 		}
 	}
-	for i, v := range m.volumes {
-		if lifted[v.host] {
-			m.Brokers[i].Room = v.host.disks.Volumes()[v.number].Room
+	tried := len(capped)
+	if tried == 0 {
+		return result
+	}
+	under := solve()
+	for i, stored := range m.Stored(under.Layout) {
+		h := m.volumes[i].host
+		if stored > rooms[i] && slices.ContainsFunc(under.Misses, func(miss balance.Miss) bool { return m.volumes[miss.Broker].host == h }) {
+			delete(capped, h)
 		}
 	}
-	return len(lifted) > 0
+	if len(capped) < tried {
+		return solve()
+	}
+	return under
 }
 
 func (m *model) shortfall(miss balance.Miss) plan.Shortfall {

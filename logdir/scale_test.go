@@ -9,34 +9,44 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// atEverySize measures a planner on clusters whose brokers have each been given
-// a fourth disk, twice the size of the others.
-func atEverySize(b *testing.B, prepare func(plan.Cluster) planner) {
-	for _, spec := range synth.ScaleOuts() {
-		b.Run(fmt.Sprint(spec.Partitions), func(b *testing.B) {
-			c := spec.OnDisks(1, 1, 1, 2)
-			do := prepare(c)
-			synth.Measure(b, c, func() (plan.Plan, error) { return do(c) })
-		})
-	}
-}
+// withNewDisk returns a cluster whose brokers have each been given a fourth disk,
+// twice the size of the others.
+func withNewDisk(spec synth.Spec) plan.Cluster { return spec.OnDisks(1, 1, 1, 2) }
 
-func BenchmarkBalance(b *testing.B) {
-	atEverySize(b, func(plan.Cluster) planner { return balance(logdir.Options{}) })
-}
-
-func BenchmarkEmpty(b *testing.B) {
-	atEverySize(b, func(plan.Cluster) planner { return empty(logdir.EmptyOptions{}, "/d1") })
-}
-
-func BenchmarkPlace(b *testing.B) {
-	atEverySize(b, func(c plan.Cluster) planner {
+var jobs = []struct {
+	name    string
+	prepare func(plan.Cluster) planner
+}{
+	{"balance", func(plan.Cluster) planner { return balance(logdir.Options{}) }},
+	{"empty", func(c plan.Cluster) planner {
+		var opts logdir.EmptyOptions
+		for _, b := range c.Brokers {
+			opts.Dirs = append(opts.Dirs, logdir.Dir{Broker: b.ID, Path: "/d1"})
+		}
+		return empty(opts)
+	}},
+	{"place", func(c plan.Cluster) planner {
 		p, err := plan.Generate(c, plan.Options{Balance: plan.ByCount})
+		for i := range p.Changes {
+			p.Changes[i].To.Dirs = nil
+		}
 		return func(c plan.Cluster) (plan.Plan, error) {
 			if err != nil {
 				return p, err
 			}
 			return logdir.Place(c, p)
 		}
-	})
+	}},
+}
+
+func BenchmarkDisks(b *testing.B) {
+	for _, job := range jobs {
+		for _, spec := range synth.ScaleOuts() {
+			b.Run(fmt.Sprint(job.name, "/", spec.Partitions), func(b *testing.B) {
+				c := withNewDisk(spec)
+				do := job.prepare(c)
+				synth.Measure(b, c, func() (plan.Plan, error) { return do(c) })
+			})
+		}
+	}
 }

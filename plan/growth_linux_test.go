@@ -1,12 +1,7 @@
 package plan_test
 
 import (
-	"fmt"
-	"math"
-	"runtime"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/kmove/kmove/internal/synth"
 	"github.com/kmove/kmove/leader"
@@ -42,52 +37,9 @@ func BenchmarkGrowth(b *testing.B) {
 }
 
 func growth(b *testing.B, reshape func(*synth.Spec), run planner) {
-	specs := synth.ScaleOuts()
-	if testing.Short() {
-		specs = specs[:2]
-	}
-	for b.Loop() {
-		var last spent
-		for i, spec := range specs {
-			reshape(&spec)
-			c, now := spec.Cluster(), spent{cpu: math.MaxInt64}
-			// Small clusters are planned several times, since their times vary the most.
-			for range len(specs) - i {
-				once := spend(b, c, run)
-				now = spent{min(now.cpu, once.cpu), once.bytes}
-			}
-			if i > 0 {
-				b.ReportMetric(now.cpu.Seconds()/last.cpu.Seconds(), fmt.Sprint("x-cpu-to-", spec.Partitions))
-				b.ReportMetric(float64(now.bytes)/float64(last.bytes), fmt.Sprint("x-memory-to-", spec.Partitions))
-			}
-			last = now
-		}
-		b.ReportMetric(last.cpu.Seconds(), "cpu-s")
-	}
-	b.ReportMetric(0, "ns/op")
-}
-
-// spent is the CPU time that a planner took, and the bytes that it allocated.
-type spent struct {
-	cpu   time.Duration
-	bytes uint64
-}
-
-func spend(b *testing.B, c plan.Cluster, run planner) spent {
-	soFar := func() spent {
-		var usage syscall.Rusage
-		var memory runtime.MemStats
-		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-			b.Fatal(err)
-		}
-		runtime.ReadMemStats(&memory)
-		return spent{time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), memory.TotalAlloc}
-	}
-	runtime.GC()
-	before := soFar()
-	if _, err := run(c); err != nil {
-		b.Fatal(err)
-	}
-	after := soFar()
-	return spent{after.cpu - before.cpu, after.bytes - before.bytes}
+	synth.Growth(b, func(spec synth.Spec) func() (plan.Plan, error) {
+		reshape(&spec)
+		c := spec.Cluster()
+		return func() (plan.Plan, error) { return run(c) }
+	})
 }

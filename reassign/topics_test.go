@@ -345,7 +345,7 @@ func TestDebtsOutliveOtherRunsUntilRestored(t *testing.T) {
 	w.wantDebts(restore(relief.RestoreOptions{Debts: debts[:1]}), debts[1])
 	w.wantDebts(restore(relief.RestoreOptions{Debts: debts, Onto: []int32{4}}), debts[1])
 	w.wantDebts(restore(relief.RestoreOptions{Debts: debts, Barred: []int32{2}}))
-	w.wantAt("t-0 1,2,3\nt-1 1,4,3")
+	w.wantAt("t-0 1,2,3\nt-1 1,3,4")
 	w.wantElapsed(400*time.Second, 450*time.Second) // four copies under the throttle
 	w.wantClean()
 }

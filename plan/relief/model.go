@@ -29,7 +29,7 @@ type broker struct {
 	// chosen says that the caller named it to receive replicas, or named none and
 	// did not bar it.
 	chosen, hot bool
-	// hasChoice says that it has several volumes, whose room is known.
+	// hasChoice says that it has several volumes.
 	hasChoice bool
 }
 
@@ -126,7 +126,7 @@ func (m *model) addBrokers(chosen func(id int32) bool) {
 		id := m.index.IDs[n]
 		b := &broker{disks: m.book.Disks(id), pool: cmp.Or(pools[s.Pool], new(pool)), chosen: chosen(id)}
 		b.Broker, _ = m.Broker(id)
-		b.ID, b.Offline, b.hasChoice = id, !m.book.Live(id), b.disks.Sized() && len(b.disks.Volumes()) > 1
+		b.ID, b.Offline, b.hasChoice = id, !m.book.Live(id), len(b.disks.Volumes()) > 1
 		for d, r := range m.rows {
 			if b.capacity[d] = math.Inf(1); r.Unit != plan.UnitBytes {
 				b.capacity[d] = r.Capacity(b.Broker).Or(math.Inf(1))
