@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/kmove/kmove/logdir"
@@ -208,5 +209,22 @@ func (cmd *restartWavesCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	con.say("%v", s)
+	if n := leftWithOne(c, s.Waves); n > 0 {
+		con.say("note: partitions of three or more replicas that a wave leaves with one, since their min ISR is 1 or unknown: %d; --min-isr 2 keeps two", n)
+	}
 	return con.print(wavesResult{s, s.Safe()})
+}
+
+// leftWithOne counts the partitions that lose two or more replicas to some wave,
+// and keep only one.
+func leftWithOne(c plan.Cluster, waves [][]int32) (n int) {
+	for i := range c.Partitions {
+		replicas := c.Partitions[i].To().Replicas
+		if len(replicas) > 2 && slices.ContainsFunc(waves, func(wave []int32) bool {
+			return len(slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return slices.Contains(wave, id) })) == 1
+		}) {
+			n++
+		}
+	}
+	return n
 }

@@ -34,7 +34,7 @@ type Sizing struct {
 	// rack, and is empty if brokers have none.
 	Brokers int            `json:"brokers"`
 	ByRack  map[string]int `json:"by_rack"`
-	// Least is the fewest that would do if load could be divided at will.
+	// Least is a lower bound on Brokers, from the sums of load and capacity.
 	Least int `json:"least_brokers"`
 	// Today counts the brokers that are live and not retired.
 	Today int `json:"brokers_today"`
@@ -93,7 +93,7 @@ func (s Sizing) String() string {
 		lines.item("%s", strings.Join(racks, ", "))
 	}
 	if s.Least < s.Brokers {
-		lines.item("decided by %s; %d would do if load could be divided at will, but no plan was found for fewer than %d", s.Resource, s.Least, s.Brokers)
+		lines.item("decided by %s; no plan was found for fewer, and fewer than %d cannot do it", s.Resource, s.Least)
 	} else {
 		lines.item("decided by %s; fewer cannot do it", s.Resource)
 	}
@@ -199,15 +199,19 @@ func (z *sizer) describe(t trial) Sizing {
 		}
 	}
 	// The plan was made for the grown load, and is run on today's.
-	sizes := make(map[plan.PartitionID]plan.Optional[plan.Bytes], len(z.settled.Partitions))
+	today := make(map[plan.PartitionID]*plan.Partition, len(z.settled.Partitions))
 	for i := range z.settled.Partitions {
-		sizes[z.settled.Partitions[i].ID()] = z.settled.Partitions[i].Size
+		today[z.settled.Partitions[i].ID()] = &z.settled.Partitions[i]
 	}
 	for i := range t.plan.Changes {
-		t.plan.Changes[i].Size = sizes[t.plan.Changes[i].ID()]
+		ch := &t.plan.Changes[i]
+		ch.Size, ch.Traffic = today[ch.ID()].Size, today[ch.ID()].Traffic
 	}
 	// The plan's aim is the target, which it meets, and not the tolerance of a trial.
-	t.plan.Bound, t.plan.Shortfalls = plan.Cost{}, nil
+	t.plan.Bound = plan.Cost{}
+	t.plan.Shortfalls = slices.DeleteFunc(t.plan.Shortfalls, func(s plan.Shortfall) bool {
+		return s.Cause == plan.CauseTooLarge || s.Cause == plan.CauseRack
+	})
 	s.Plan = t.plan.For(s.Cluster)
 	return s
 }
