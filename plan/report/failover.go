@@ -1,6 +1,7 @@
 package report
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ type failover struct {
 	Peak int
 	// Banded is set if neighbours share a row or column, to keep the grid small.
 	Banded bool
+	// Orphans is set if there is a column for the partitions that no broker could take over.
+	Orphans bool
 }
 
 type side struct {
@@ -42,7 +45,7 @@ type gridRow struct {
 
 type gridCell struct {
 	Leaders int
-	// Heat is Leaders as a share of the peak.
+	// Heat is the root of Leaders as a share of the peak, so that small counts show.
 	Heat float64
 	// Orphans is set in the column of the partitions that no broker could take over.
 	Orphans bool
@@ -52,7 +55,7 @@ type gridCell struct {
 func newFailover(before, after plan.Cluster) (*failover, error) {
 	f := &failover{Sides: [2]side{{Name: "Before"}, {Name: "After"}}}
 	var heirs [2][]resilience.Inheritance
-	place, orphans := map[int32]int{}, false
+	place := map[int32]int{}
 	for i, c := range [...]plan.Cluster{before, after} {
 		failures, err := resilience.Each(c)
 		if err != nil {
@@ -63,7 +66,7 @@ func newFailover(before, after plan.Cluster) (*failover, error) {
 			return nil, err
 		}
 		for _, h := range heirs[i] {
-			place[h.From], place[h.To], orphans = 0, 0, orphans || h.To == plan.NoLeader
+			place[h.From], place[h.To], f.Orphans = 0, 0, f.Orphans || h.To == plan.NoLeader
 		}
 	}
 	if delete(place, plan.NoLeader); len(place) == 0 {
@@ -75,7 +78,7 @@ func newFailover(before, after plan.Cluster) (*failover, error) {
 	}
 	f.Banded = len(lost) < len(place)
 	columns := lost
-	if orphans {
+	if f.Orphans {
 		place[plan.NoLeader], columns = len(lost), append(slices.Clip(lost), "none")
 	}
 	for i := range f.Sides {
@@ -91,7 +94,7 @@ func newFailover(before, after plan.Cluster) (*failover, error) {
 	}
 	for _, row := range slices.Concat(f.Sides[0].Rows, f.Sides[1].Rows) {
 		for i, c := range row.Cells {
-			row.Cells[i].Heat = float64(c.Leaders) / float64(f.Peak)
+			row.Cells[i].Heat = math.Sqrt(float64(c.Leaders) / float64(f.Peak))
 		}
 	}
 	return f, nil

@@ -1,7 +1,6 @@
 package resilience_test
 
 import (
-	"encoding/json"
 	"testing"
 
 	"github.com/kmove/kmove/internal/synth"
@@ -10,29 +9,25 @@ import (
 )
 
 // BenchmarkQuestions asks each question of 100,000 partitions on 60 brokers in
-// three racks. The yardstick encodes and decodes that cluster with encoding/json.
+// three racks, with four loads and their capacities.
 func BenchmarkQuestions(b *testing.B) {
-	c := equip(loaded(synth.Spec{Seed: 1, Partitions: 100_000, Brokers: 60, Racks: "abc"}), 0.5, 0.4, 0.5, 0.4)
-	for _, q := range []struct {
-		name string
-		ask  func()
-	}{
-		{"yardstick", func() { must(0, json.Unmarshal(must(json.Marshal(c)), new(plan.Cluster))) }},
-		{"what-if", func() { must(resilience.WhatIf(c, resilience.Failure{Racks: []string{"a"}})) }},
-		{"each", func() { must(resilience.Each(c)) }},
-		{"waves", func() {
-			b.ReportMetric(float64(len(must(resilience.RestartWaves(c, resilience.WaveOptions{})).Waves)), "waves")
-		}},
-		{"size", func() {
-			s := must(resilience.Size(c, resilience.SizeOptions{Growth: 1.3}))
-			b.ReportMetric(float64(s.Brokers), "brokers")
-			b.ReportMetric(float64(s.Least), "least")
-		}},
-	} {
-		b.Run(q.name, func(b *testing.B) {
-			for b.Loop() {
-				q.ask()
-			}
+	c := equip(loaded(synth.Spec{Seed: 1, Partitions: 100_000, Brokers: 60, Racks: "abc"}), 0.5, 0.4, 0.3, 0.3)
+	// ask measures a question, and reports the count that it returns.
+	ask := func(name, unit string, question func() int) {
+		b.Run(name, func(b *testing.B) {
+			var n int
+			synth.Measure(b, c, func() (plan.Plan, error) {
+				n = question()
+				return plan.Plan{}, nil
+			})
+			b.ReportMetric(float64(n), unit)
 		})
 	}
+	ask("what-if", "elections", func() int { return len(must(resilience.WhatIf(c, resilience.Failure{Racks: []string{"a"}})).Elections) })
+	ask("each", "failures", func() int { return len(must(resilience.Each(c))) })
+	ask("waves", "waves", func() int { return len(must(resilience.RestartWaves(c, resilience.WaveOptions{})).Waves) })
+	ask("size", "above-bound", func() int {
+		s := must(resilience.Size(c, resilience.SizeOptions{Growth: 2}))
+		return s.Brokers - s.Least
+	})
 }
