@@ -34,7 +34,7 @@ var jobs = []struct {
 			if err != nil {
 				return p, err
 			}
-			return logdir.Place(c, p)
+			return logdir.Place(c, p.AnyDisk())
 		}
 	}},
 }

@@ -89,7 +89,7 @@ func (p *Partition) apply(ch *Change) {
 
 // Then returns the net effect of p followed by q, where q was planned against
 // the cluster after p. A replica that both move is copied once, and one that q
-// moves back not at all. It fails if q does not start where p ends.
+// moves back at most to another log dir. It fails if q does not start where p ends.
 //
 // A bound on copying carries over if the other plan moves no replica to
 // another broker; no other bound is proven for the pair. The result lists each

@@ -71,7 +71,7 @@ func TestEachReplicaFitsOnOneDisk(t *testing.T) {
 			generating(plan.Options{Brokers: []int32{2, 3}, Balance: plan.ByCount}), "t-0 [3] drain; u-0 [2] count",
 		},
 		"nor for a successor":         {small + "t-0 1 size=150", replacing(1, 2), "short: disk-full"},
-		"two disks take two of three": {small + "t-0..2 1 size=60", draining(1), "t-0 [2] drain; t-1 [2] drain; short: disk-full"},
+		"two disks take two of three": {small + "t-0..2 1 size=60", draining(1), "t-1 [2] drain; t-2 [2] drain; short: disk-full"},
 		"the default leaves 15% free": {"broker 1,2; broker 3 dirs=/a:100; t-0 1 size=90; u-0..2 2 size=1", draining(1), "t-0 [2] drain"},
 		"the default yields to need":  {"broker 1; broker 3 dirs=/a:100; t-0 1 size=90", draining(1), "t-0 [3] drain; warn: disk-fill"},
 		"it yields for a rebalance too": {
@@ -108,25 +108,76 @@ func TestADegradedPartitionIsRepairedOrLeftAlone(t *testing.T) {
 	})
 }
 
+func TestBalancingLeavesTheOnlyLiveReplica(t *testing.T) {
+	c := textCluster(t, "broker 1,2,4; broker 3 offline; t-0..11 1..3 rf=2")
+	for _, aim := range []plan.Aim{0, plan.ByCount, plan.ByTopics} {
+		p, err := plan.Generate(c, plan.Options{Balance: aim})
+		onThree := func(ch plan.Change) bool { return ch.From.Has(3) }
+		if err != nil || p.Empty() || slices.ContainsFunc(p.Changes, onThree) || !strings.Contains(p.String(), "leaves out 8 partitions") {
+			t.Errorf("by %q: got %v and\n%v", aim, err, p)
+		}
+	}
+}
+
+func TestOnePartitionBeyondRepairStopsNoOther(t *testing.T) {
+	c := textCluster(t, "broker 1,2; broker 3 offline; t-0..99 1,3 isr=1; u-0 1,2,3 isr=1,2")
+	for _, run := range []planner{healing(plan.HealOptions{}), drainingBy(plan.DrainOptions{Brokers: []int32{3}, Partial: true})} {
+		if p, err := run(c); err != nil || p.Cost().Moves != 100 || len(p.Shortfalls) != 1 || p.Shortfalls[0].Topic != "u" {
+			t.Errorf("got %v and\n%v", err, p)
+		}
+	}
+}
+
+func TestPlannersChooseDisks(t *testing.T) {
+	c := textCluster(t, "broker 1; broker 2 dirs=/a:1000,/b:1000; t-0 1 size=300; t-1 1 size=200; u-0 2 size=400 dirs=/a")
+	pooled := c
+	pooled.Rules.Topics = []plan.TopicRule{{Topics: []string{"t"}, Brokers: plan.Selector{IDs: []int32{2}}}}
+	dead := textCluster(t, "broker 3; broker 2 dirs=/a:1000,/b:1000; t-0 3,1 size=300; t-1 3,1 size=200; u-0 2 size=400 dirs=/a")
+	for name, test := range map[string]struct {
+		cluster plan.Cluster
+		run     planner
+	}{
+		"generate": {c, generating(plan.Options{Brokers: []int32{2}})}, "drain": {c, draining(1)}, "replace": {c, replacing(1, 2)},
+		"replicas": {c, adding(plan.ReplicaOptions{Factor: 2, Topics: only("t")})},
+		"repair":   {pooled, repairing}, "heal": {dead, healing(plan.HealOptions{})},
+	} {
+		p, err := test.run(test.cluster)
+		if err != nil || len(p.Changes) != 2 {
+			t.Fatalf("%s: got %v and\n%v", name, err, p)
+		}
+		open := p.AnyDisk()
+		for i, ch := range p.Changes {
+			if ch.To.Dir(2) != "/b" || open.Changes[i].To.Dirs != nil {
+				t.Errorf("%s: got %v, and with any disk %v", name, ch, open.Changes[i])
+			}
+		}
+	}
+	if p, err := draining(1)(textCluster(t, "broker 1; broker 2 dirs=/a,/b; t-0 1; t-1 1 size=5; u-0 2 size=9 dirs=/a")); err != nil ||
+		p.Changes[0].To.Dirs != nil || p.Changes[1].To.Dir(2) != "/b" {
+		t.Errorf("want only the replica with a size given a disk, got %v and\n%v", err, p)
+	}
+}
+
 func TestHeal(t *testing.T) {
 	const failed = "broker 1,3; broker 2 dirs=/a; dir 2 /b offline; t-0 1,2 dirs=any,/b isr=1; t-1 1,2 dirs=any,/a"
 	const twoDead = "broker 1,2; t-0 1,3 isr=1; u-0 1,4 isr=1"
 	all := healing(plan.HealOptions{})
 	runScenarios(t, map[string]scenario{
-		"a healthy cluster":          {"t-0..3 1,2", all, ""},
-		"a failed dir":               {failed, all, "t-0 [1 3] heal"},
-		"a replica Kafka calls dead": {"broker 1..3; t-0 1,2 offline=2 isr=1; u-0..5 3", all, "t-0 [1 3] heal"},
-		"a named dir":                {failed + "; u-0 1,9 isr=1", healing(plan.HealOptions{Dirs: map[int32][]string{2: {"/b"}}}), "t-0 [1 3] heal"},
-		"a named broker":             {twoDead, healing(plan.HealOptions{Brokers: []int32{4}}), "u-0 [1 2] heal"},
-		"a named topic":              {twoDead, healing(plan.HealOptions{Topics: only("t")}), "t-0 [1 2] heal"},
-		"all that can be":            {"broker 1,2; t-0 1,3 isr=1; u-0 1,2,3 isr=1,2; v-0 3 leader=none isr=", all, "t-0 [1 2] heal; short: brokers; short: out-of-sync"},
-		"a ceiling needs no sizes":   {"broker 1,2 dirs=/a:100; t-0 1,3 isr=1", healing(plan.HealOptions{MaxDiskFill: 0.8}), "t-0 [1 2] heal"},
-		"hidden replicas":            {"broker 1; broker 3 offline; t-0 1; hidden s-0 3", all, "short: hidden"},
+		"a healthy cluster":                    {"t-0..3 1,2", all, ""},
+		"a failed dir":                         {failed, all, "t-0 [1 3] heal"},
+		"a replica Kafka calls dead":           {"broker 1..3; t-0 1,2 offline=2 isr=1; u-0..5 3", all, "t-0 [1 3] heal"},
+		"a failed dir with no broker to spare": {failed + "; u-0 1,2,3 dirs=any,/b,any isr=1,3", all, "t-0 [1 3] heal; short: brokers"},
+		"a named dir":                          {failed + "; u-0 1,9 isr=1", healing(plan.HealOptions{Dirs: map[int32][]string{2: {"/b"}}}), "t-0 [1 3] heal"},
+		"a named broker":                       {twoDead, healing(plan.HealOptions{Brokers: []int32{4}}), "u-0 [1 2] heal"},
+		"a named topic":                        {twoDead, healing(plan.HealOptions{Topics: only("t")}), "t-0 [1 2] heal"},
+		"all that can be":                      {"broker 1,2; t-0 1,3 isr=1; u-0 1,2,3 isr=1,2; v-0 3 leader=none isr=", all, "t-0 [1 2] heal; short: brokers; short: out-of-sync"},
+		"a ceiling needs no sizes":             {"broker 1,2 dirs=/a:100; t-0 1,3 isr=1", healing(plan.HealOptions{MaxDiskFill: 0.8}), "t-0 [1 2] heal"},
+		"hidden replicas":                      {"broker 1; broker 3 offline; t-0 1; hidden s-0 3", all, "short: hidden"},
 		"the last copy gets the room": {
-			"broker 1,2 dirs=/a:100; broker 4 dirs=/a:60; t-0 1,2,3 isr=1,2 size=45; u-0 1,2,3 isr=1 size=40", all, "u-0 [1 2 4] heal; short: disk-full",
+			"broker 1,2 dirs=/a:100; broker 4 dirs=/a:60; t-0 1,2,3 isr=1,2 size=45; u-0 1,2,3 isr=1 size=40", all, "u-0 [1 4 2] heal; short: disk-full",
 		},
 		"a partial drain": {
-			"broker 1,2; t-0 1,3 isr=1; u-0 1,2,3 isr=1,2", drainingBy(plan.DrainOptions{Brokers: []int32{3}, Partial: true}), "t-0 [1 2] drain; short: brokers",
+			"broker 1,2; t-0 1,3 isr=1; u-0 1,2,3 isr=1,2", drainingBy(plan.DrainOptions{Brokers: []int32{3}, Partial: true}), "t-0 [2 1] drain; short: brokers",
 		},
 		"a drain of one topic": {
 			"broker 1,2; t-0 1; u-0 1", drainingBy(plan.DrainOptions{Brokers: []int32{1}, Topics: only("t")}), "t-0 [2] drain; warn: left-out",

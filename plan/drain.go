@@ -51,7 +51,7 @@ func (o DrainOptions) drain(c Cluster) (Plan, error) {
 		return Plan{}, err
 	}
 	p := m.drained(pl.start(m.mustLeave))
-	pl.evenLeaders(&p, nil)
+	pl.evenLeaders(&p, pl.changes)
 	return pl.finish(p, because(ReasonDrain)), nil
 }
 

@@ -102,8 +102,9 @@ func (o Options) validate() error {
 func (m *model) balanceCounts(p *Plan, aim Aim, budget Budget) solver.Layout {
 	aims := flow.Aims{Count: aim.Has(ByCount), Topics: aim.Has(ByTopics), Bytes: aim.Has(ByTopics | ByBytes)}
 	r := flow.Balance(&m.Model, aims, false)
-	p.Shortfalls = append(p.Shortfalls, m.noRoom(r.Full)...)
-	if aims.Count && r.Full == nil {
+	if r.Full != nil && m.lackOfRoomMatters(r.Layout, aims) {
+		p.Shortfalls = append(p.Shortfalls, m.noRoom(r.Full)...)
+	} else if aims.Count {
 		p.Shortfalls = append(p.Shortfalls, m.unevenCounts(r.Layout)...)
 	}
 	limit := budget.spending()
@@ -124,6 +125,16 @@ func (m *model) balanceCounts(p *Plan, aim Aim, budget Budget) solver.Layout {
 		p.Bound.Moves = r.Bound
 	}
 	return layout
+}
+
+// lackOfRoomMatters reports whether disks without limit would allow a better layout than l.
+func (m *model) lackOfRoomMatters(l solver.Layout, aims flow.Aims) bool {
+	roomy := m.Model
+	roomy.Brokers = slices.Clone(m.Brokers)
+	for b := range roomy.Brokers {
+		roomy.Brokers[b].Room, roomy.Brokers[b].Largest = solver.NoLimit, 0
+	}
+	return flow.Measure(&roomy, l, aims) != flow.Measure(&roomy, flow.Balance(&roomy, aims, false).Layout, aims)
 }
 
 // charge returns the cost of moving replica i of partition p.

@@ -25,9 +25,9 @@ type HealOptions struct {
 }
 
 // Heal plans new replicas in place of those on offline brokers and in offline log
-// dirs, and copies nothing else. They go where [Drain] would put them. The
-// partitions with the fewest replicas in sync have the highest priority, and the
-// first pick of room. It needs no sizes.
+// dirs, and copies nothing else. They go where [Drain] would put them, and a first
+// replica that is online stays first. The partitions with the fewest replicas in
+// sync have the highest priority, and the first pick of room. It needs no sizes.
 //
 // It repairs all that can be repaired. A partition gets all its offline replicas
 // replaced or stays as it is, with a [Shortfall] that says why.
@@ -55,7 +55,7 @@ func (o HealOptions) heal(c Cluster) (Plan, error) {
 	}
 	p := pl.start(needs)
 	o.noteUnseen(m, &p)
-	pl.evenLeaders(&p, nil)
+	pl.evenLeaders(&p, pl.needsLeader)
 	p = pl.finish(p, because(ReasonHeal))
 	most := 0
 	for i, at := range p.locate(c) {

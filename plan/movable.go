@@ -46,6 +46,16 @@ func (m *model) goes(p, b int32) bool {
 	return m.book.Leaving(id) || m.lost(p, b) || m.repair && m.policy(p).MayHold(id).Refused()
 }
 
+// failedDirs returns the live brokers whose replica of p is offline.
+func (m *model) failedDirs(p int32) (brokers []int32) {
+	for _, b := range m.Home.Of(p) {
+		if m.lost(p, b) && !m.brokers[b].Offline {
+			brokers = append(brokers, b)
+		}
+	}
+	return brokers
+}
+
 // heldBy returns a cordoned broker that keeps its replica of p, or -1.
 func (m *model) heldBy(p int32) int32 {
 	if m.anyCordoned {
@@ -119,12 +129,16 @@ func (m *model) screen(needs func(p int32) bool, want func(p int32) int) error {
 			fail(p, policy.Conflict, refusalError(policy.Conflict))
 		case !m.partial && policy.Pinned.Refused() && m.breach(p).Refused():
 			fail(p, policy.Pinned, fmt.Errorf("%w, but %v; drop one of the rules", refusalError(policy.Pinned), m.breach(p)))
-		case !m.Fixed[p] && policy.Placeable(nil, want(p)).Refused():
-			home := m.Home.Of(p)
+		case !m.Fixed[p] && (m.degraded[p] || policy.Placeable(nil, want(p)).Refused()):
+			home, failed := m.Home.Of(p), m.ids(m.failedDirs(p))
 			kept := slices.DeleteFunc(slices.Clone(home), func(b int32) bool { return m.goes(p, b) })
-			r := policy.Placeable(m.ids(kept), want(p))
+			r := policy.Placeable(m.ids(kept), want(p), failed...)
 			if !r.Refused() {
 				continue
+			}
+			if !policy.Placeable(m.ids(kept), want(p)).Refused() {
+				r = rules.Refusal{Cause: rules.CauseBrokers, Broker: failed[0],
+					Reason: "has it in a failed log dir, and no other broker may take it; add a broker, or restart this one with the disk replaced or removed"}
 			}
 			withLost := slices.DeleteFunc(m.ids(home), m.book.Leaving)
 			if !m.partial && policy.Placeable(withLost, want(p)).Refused() {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kmove/kmove/internal/rules"
@@ -142,49 +143,74 @@ func (pl *placing) start(needs func(p int32) bool) Plan {
 		case pl.pending[part]:
 			p.Shortfalls = append(p.Shortfalls, m.doesNotFit(part))
 		case !slices.Equal(home, to):
-			copies := len(to)
-			for _, b := range home {
-				copies -= oneIf(!m.goes(part, b))
-			}
-			p.Bound.Moves += max(0, copies)
-			p.Bound.Bytes += Bytes(max(0, copies)) * Bytes(m.Size[part])
+			copies := m.leastCopies(part, len(to))
+			p.Bound.Moves += copies
+			p.Bound.Bytes += Bytes(copies) * Bytes(m.Size[part])
 			p.Bound.LeaderChanges += oneIf(m.goes(part, home[0]) && m.partition(part).CurrentLeader() == m.brokers[home[0]].ID)
 		}
 	}
 	return p
 }
 
-// evenLeaders evens out preferred leaders by reordering only the partitions that
-// change anyway, and those that the function also picks.
-func (pl *placing) evenLeaders(p *Plan, also func(p int32) bool) {
-	pl.layout = pl.layout.Clone()
-	untouched := make([]bool, pl.layout.Len())
-	for part := range int32(pl.layout.Len()) {
-		untouched[part] = slices.Equal(pl.layout.Of(part), pl.m.Home.Of(part)) && (also == nil || !also(part))
+// leastCopies returns the fewest new replicas that give p the wanted number.
+func (m *model) leastCopies(p int32, want int) int {
+	policy, leads := m.policy(p), !m.repair
+	var kept []int32
+	for _, b := range m.Home.Of(p) {
+		if id := m.brokers[b].ID; !m.goes(p, b) {
+			leads = leads || !policy.MayLead(id).Refused()
+			if !m.repair || !policy.Surplus(kept, id) {
+				kept = append(kept, id)
+			}
+		}
 	}
-	pl.m.evenLeaders(p, pl.layout, untouched, Optional[int]{})
+	return max(want-len(kept), oneIf(!leads))
 }
 
-// finish completes p with the changes. They leave the choice of disks open,
-// except on a broker whose new replicas are known to fit only as they were packed.
+// evenLeaders evens out preferred leaders by reordering only the chosen partitions.
+func (pl *placing) evenLeaders(p *Plan, chosen func(p int32) bool) {
+	pl.layout = pl.layout.Clone()
+	fixed := make([]bool, pl.layout.Len())
+	for part := range int32(pl.layout.Len()) {
+		fixed[part] = !chosen(part)
+	}
+	pl.m.evenLeaders(p, pl.layout, fixed, Optional[int]{})
+}
+
+// changes reports whether p has a new replica list.
+func (pl *placing) changes(p int32) bool { return !slices.Equal(pl.layout.Of(p), pl.m.Home.Of(p)) }
+
+// needsLeader reports whether p changes, and its first replica leaves or may not lead.
+func (pl *placing) needsLeader(p int32) bool {
+	return pl.changes(p) && (pl.layout.Of(p)[0] != pl.m.Home.Of(p)[0] || pl.m.misled(p))
+}
+
+// finish completes p with the changes, and chooses the log dirs of their new
+// replicas. Packing a broker's arrivals all at once fills its disks the most
+// evenly. Where they do not fit that way, they go as they were first packed.
 func (pl *placing) finish(p Plan, why func(p int32) Reason) Plan {
 	m := pl.m
 	p = m.finish(p, pl.layout, why)
-	if len(pl.dirs) == 0 {
+	if !m.choosesDirs() {
 		return p
 	}
-	tight := map[int32]bool{}
-	for id, use := range p.diskUse(m.cluster, m.book, m.ceiling()) {
-		tight[id] = len(use.stranded) > 0
-	}
+	uses := p.diskUse(m.cluster, m.book, cmp.Or(m.ceiling(), DefaultDiskFill))
+	first := map[ReplicaID]string{}
 	for to, dir := range pl.dirs {
-		id := m.brokers[to.broker].ID
-		if !tight[id] {
-			continue
-		}
-		if i, ok := slices.BinarySearchFunc(p.Changes, m.partition(to.partition).ID(), func(ch Change, id PartitionID) int { return ch.ID().Compare(id) }); ok {
-			p.Changes[i].To = p.Changes[i].To.withDirsOf(Placement{[]int32{id}, []string{dir}})
+		first[ReplicaID{m.partition(to.partition).ID(), m.brokers[to.broker].ID}] = dir
+	}
+	for id, use := range uses {
+		for i := 0; len(use.stranded) > 0 && i < len(use.dirs); i++ {
+			use.dirs[i] = first[ReplicaID{p.Changes[use.changes[i]].ID(), id}]
 		}
 	}
-	return p.For(m.cluster)
+	if p.nameDirs(uses) {
+		p = p.For(m.cluster)
+	}
+	return p
+}
+
+// choosesDirs reports whether any broker has several log dirs.
+func (m *model) choosesDirs() bool {
+	return slices.ContainsFunc(m.brokers, func(b Broker) bool { return len(b.LogDirs) > 1 })
 }

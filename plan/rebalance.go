@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/kmove/kmove/internal/rules"
-	"github.com/kmove/kmove/internal/solver"
 )
 
 // Generate plans a balanced placement. In order of rank, it:
@@ -19,6 +18,9 @@ import (
 //  3. copies the least;
 //  4. spreads topics, then evens out bytes, where that is free;
 //  5. evens out preferred leaders by reordering, with the fewest changes.
+//
+// Like every planner that copies replicas, it gives each new one the log dir that
+// leaves its broker's disks the most evenly filled; [Plan.AnyDisk] undoes that.
 //
 // A partition with an offline replica stays as it is unless step 1 must move it,
 // and then that replica is replaced too.
@@ -74,7 +76,7 @@ func (m *model) beyondBalancing(p int32) bool {
 	case !m.mustMove(p):
 		return m.misled(p) && (m.Fixed[p] || m.degraded[p])
 	}
-	return m.degraded[p] && slices.ContainsFunc(m.Home.Of(p), func(b int32) bool { return m.lost(p, b) && !m.brokers[b].Offline })
+	return m.failedDirs(p) != nil
 }
 
 // repairThenBalance repairs the partitions that first picks, balances what that
@@ -106,17 +108,17 @@ func (o Options) repairThenBalance(m *model, first func(p int32) bool) (Plan, er
 	}
 	for p := range int32(len(picked)) {
 		// The solvers must not undo a repair by going back to a failed log dir.
-		rest.Fixed[p] = rest.Fixed[p] || picked[p] && (m.degraded[p] || rest.mustMove(p))
+		rest.Fixed[p] = rest.Fixed[p] || picked[p] && (m.failedDirs(p) != nil || rest.mustMove(p))
 	}
 	balanced, err := rest.balanceOnDisks(o)
 	if err != nil {
 		return Plan{}, err
 	}
-	net, err := repairs.Then(balanced)
+	both, err := repairs.Then(balanced)
 	if err != nil {
 		return Plan{}, err
 	}
-	return net.For(m.cluster), nil
+	return both.net(m.cluster), nil
 }
 
 // maxRefits is how often balancing may try a broker with less room before it
@@ -139,11 +141,11 @@ func (m model) balanceOnDisks(o Options) (Plan, error) {
 	}
 	for try := 0; ; try++ {
 		p, err := m.generate(o)
-		if err != nil || !slices.ContainsFunc(m.Brokers, func(b solver.Broker) bool { return b.Largest > 0 }) {
+		if err != nil || !m.choosesDirs() {
 			return p, err
 		}
-		packs := true
-		for id, use := range p.diskUse(m.cluster, m.book, ceiling) {
+		packs, uses := true, p.diskUse(m.cluster, m.book, ceiling)
+		for id, use := range uses {
 			b := &m.Brokers[m.index.Find(id)]
 			if len(use.stranded) == 0 || b.Room < 0 {
 				continue
@@ -153,6 +155,9 @@ func (m model) balanceOnDisks(o Options) (Plan, error) {
 			}
 		}
 		if packs {
+			if p.nameDirs(uses) {
+				p = p.For(m.cluster)
+			}
 			return p, nil
 		}
 	}

@@ -36,6 +36,7 @@ const maxTries = 3
 type flights struct {
 	cluster Cluster
 	book    *rules.Book
+	checker *checker
 	at      map[PartitionID]int
 	// optional lists those that can be cancelled with nothing in their place,
 	// the one that has copied the least first.
@@ -73,7 +74,7 @@ func (r redirection) plan(c Cluster) (Plan, error) {
 			return false
 		}
 		next, err := f.try(r.planner, cancelled)
-		if err != nil || next.toCopy >= best.toCopy || len(next.plan.Shortfalls) > len(best.plan.Shortfalls) || !r.budget.allows(next.plan.Cost()) {
+		if err != nil || !next.beats(best) || !r.budget.allows(next.plan.Cost()) {
 			return false
 		}
 		best = next
@@ -90,10 +91,15 @@ func (r redirection) plan(c Cluster) (Plan, error) {
 		}
 		improves(all)
 	}
-	if !r.budget.allows(best.plan.Cost()) {
+	if !r.budget.allows(best.plan.Cost()) || best.plan.MaxDiskFill > 0 && best.plan.overfills() > 0 {
 		return r.planner(c)
 	}
-	return best.plan.For(c), nil
+	return best.plan, nil
+}
+
+// beats reports whether t leaves less to copy than other, and is no worse otherwise.
+func (t try) beats(other try) bool {
+	return t.toCopy < other.toCopy && len(t.plan.Shortfalls) <= len(other.plan.Shortfalls) && t.plan.overfills() <= other.plan.overfills()
 }
 
 func (r redirection) flights(c Cluster) (*flights, error) {
@@ -104,7 +110,7 @@ func (r redirection) flights(c Cluster) (*flights, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &flights{cluster: c, book: c.book(rules.Options{}), at: map[PartitionID]int{}}
+	f := &flights{cluster: c, book: c.book(rules.Options{}), checker: newChecker(Plan{}, c), at: map[PartitionID]int{}}
 	for i := range c.Partitions {
 		p := &c.Partitions[i]
 		if !p.Moving() {
@@ -164,26 +170,49 @@ func (f *flights) try(planner func(Cluster) (Plan, error), cancelled map[int]boo
 		}
 		return moving
 	})
+	refused, needed := maps.Clone(cancelled), []PartitionID(nil)
 	for _, i := range f.at {
 		part := &f.cluster.Partitions[i]
 		ch, ok := planned[i]
+		if !ok && cancelled[i] && !slices.Contains(f.optional, i) {
+			needed = append(needed, part.ID())
+		}
 		if !ok {
 			ch = part.Change(Placement{Replicas: shown.Partitions[i].Replicas}, ReasonRedirect)
+		} else if slices.Equal(ch.To.Replicas, part.From().Replicas) {
+			ch.Reason = ReasonRedirect
 		}
 		// A new order is not worth starting the copy again.
 		if ch.From, ch.Replaces = part.From(), part.To(); sameSet(ch.To.Replicas, ch.Replaces.Replicas) {
 			t.toCopy += copyCost(part.Size)*Bytes(len(part.Adding)) - part.copied()
-		} else {
-			changes = append(changes, ch)
+		} else if changes = append(changes, ch); !f.allows(&ch, i) {
+			refused[i] = true
 		}
 	}
-	for _, ch := range changes {
-		t.toCopy += copyCost(ch.Size) * Bytes(len(ch.Added()))
+	// A change that is refused is planned again from where its reassignment started.
+	// If nothing then takes the place of one that is needed, it is not redirected at all.
+	for _, id := range needed {
+		delete(refused, f.at[id])
+		delete(f.at, id)
+	}
+	if len(needed) > 0 || len(refused) > len(cancelled) {
+		return f.try(planner, refused)
 	}
 	// The bound was proven for another starting point.
-	p.Changes, p.Bound = tidy(changes), Cost{}
-	t.plan = p
+	p.Changes, p.Bound = changes, Cost{}
+	t.plan = p.net(f.cluster)
+	for _, ch := range t.plan.Changes {
+		t.toCopy += copyCost(ch.Size) * Bytes(len(ch.Added())+len(ch.DiskMoves()))
+	}
 	return t, nil
+}
+
+// allows reports whether a change can take the place of reassignment i. The planner
+// took the targets for existing replicas and the old ones for gone. After a cancel
+// the targets are new again, and an old one may be offline.
+func (f *flights) allows(ch *Change, i int) bool {
+	part := &f.cluster.Partitions[i]
+	return f.checker.change(ch, i) == nil && !slices.ContainsFunc(ch.To.Replicas, func(id int32) bool { return ch.From.Has(id) && part.lost(f.book, id) })
 }
 
 // settle shows a reassignment as cancelled or as finished. New replicas stay out
@@ -206,15 +235,20 @@ func (f *flights) settle(p *Partition, cancelled bool) {
 	p.Offline, p.Observers = among(p.Offline, to.Replicas), among(p.Observers, to.Replicas)
 }
 
-// opposed returns the reassignments that t cancels or redirects. With indirectly,
-// it adds one that fills a broker for each replica that t takes off it, and one
-// that empties a broker for each replica that t brings there.
+// opposed returns the reassignments that t cancels, redirects or falls short on.
+// With indirectly, it adds one that fills a broker for each replica that t takes
+// off it, and one that empties a broker for each replica that t brings there.
 func (f *flights) opposed(t try, indirectly bool) map[int]bool {
 	opposed, redirected := maps.Clone(t.cancelled), map[int]bool{}
+	for _, s := range t.plan.Shortfalls {
+		if i, ok := f.at[PartitionID{s.Topic, s.Partition.Value}]; ok && s.Partition.Known {
+			redirected[i] = true
+		}
+	}
 	gains, losses := map[int32]int{}, map[int32]int{}
 	for _, ch := range t.plan.Changes {
-		if ch.Redirects() {
-			redirected[f.at[ch.ID()]] = true
+		if i, ok := f.at[ch.ID()]; ok {
+			redirected[i] = true
 			continue
 		}
 		for _, id := range ch.Added() {

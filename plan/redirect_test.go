@@ -36,11 +36,17 @@ func TestRedirect(t *testing.T) {
 		"and not before":                         {"broker 1,3,4; t-0 1,4,3 adding=4 removing=3 isr=1", heal(3), ""},
 		"healing cancels nobody else's copy":     {"broker 1..3; t-0" + toTwo, heal(3), ""},
 		"Kafka cannot cancel without an old one": {"broker 2,3; t-0 2,4,1 adding=2,4 removing=1 isr=2 leader=2", drain(2), "short: moving"},
+		"a copy that breaks a rule is not started again": {
+			"broker 1,2,4,5; t-0 4,3,1 adding=4 removing=1 isr=1; rule t pool=1..3", heal(), "t-0 [2 1] heal",
+		},
+		"nothing goes back to a failed dir": {
+			"broker 1,4; broker 3 dirs=/a; dir 3 /b offline; t-0 1,4,3 adding=4 removing=3 isr=1 dirs=any,any,/b", drain(4), "short: moving",
+		},
 		"a higher factor is taken back": {
 			"broker 1,2; t-0 1,2 adding=2",
 			func(c plan.Cluster) (plan.Plan, error) {
 				return plan.SetReplicas(c, plan.ReplicaOptions{Factor: 1, Redirect: true})
-			}, "t-0 [1] factor",
+			}, "t-0 [1] redirect",
 		},
 	})
 }
@@ -65,6 +71,7 @@ func TestAChangeThatReplacesAMove(t *testing.T) {
 		t.Errorf("got %v and\n%v", err, net)
 	}
 	back, _ := assigning(1, 3)(after)
+	p.Drained = nil
 	if net, err := p.Then(back); err != nil || !net.Empty() {
 		t.Errorf("a move that is wanted after all gave %v and\n%v", err, net)
 	}

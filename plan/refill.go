@@ -92,12 +92,7 @@ func (j refill) batches(pending []bool) []*batch {
 			continue
 		}
 		var k key
-		var failed []int32
-		for _, b := range j.Home.Of(p) {
-			if j.lost(p, b) && !j.brokers[b].Offline {
-				failed = append(failed, b)
-			}
-		}
+		failed := j.failedDirs(p)
 		if slices.Sort(failed); failed != nil {
 			k.failed = fmt.Sprint(failed)
 		}
@@ -164,7 +159,7 @@ func (j refill) withKept(p int32, solved []int32) []int32 {
 	}
 	to := slices.DeleteFunc(slices.Clone(home), func(b int32) bool { return j.goes(p, b) })
 	fresh := slices.DeleteFunc(slices.Clone(solved), func(b int32) bool { return slices.Contains(home, b) })
-	mayLead := func(b int32) bool { return j.MayLead(p, b) }
+	mayLead := func(b int32) bool { return !policy.MayLead(j.brokers[b].ID).Refused() }
 	for len(to) < j.target(p) && len(fresh) > 0 {
 		best := slices.MinFunc(fresh, func(a, b int32) int {
 			faults := func(b int32) []int {
@@ -191,7 +186,11 @@ func oneIf(yes bool) int {
 // shrink drops replicas from the partitions that sub does not fix, until each
 // has no more than it wants.
 func (m *model) shrink(sub solver.Model, want func(p int32) int) solver.Layout {
-	sub.Policies, sub.PolicyOf = nil, nil // worth speaks for the rules
+	// worth speaks for the rules, and ranks them below keeping a replica that is online.
+	sub.Policies, sub.PolicyOf, sub.Brokers = nil, nil, slices.Clone(sub.Brokers)
+	for b := range sub.Brokers {
+		sub.Brokers[b].Demoted = false
+	}
 	return flow.Shrink(&sub, func(p int32) int { return min(want(p), len(sub.Home.Of(p))) }, m.worth)
 }
 
@@ -202,13 +201,17 @@ func (m *model) worth(p, b int32) int {
 	if worth == 0 || policy.Free() && !m.goes(p, b) {
 		return worth
 	}
+	mayLead := func(id int32) bool { return !cmp.Or(policy.MayHold(id), policy.MayLead(id)).Refused() }
+	rank := func(b int32) []int {
+		standing := m.standing(p, b)
+		return []int{oneIf(standing >= inSync && mayLead(m.brokers[b].ID)), standing, -slices.Index(m.Home.Of(p), b)}
+	}
 	var better []int32 // the replicas that the rules allow and that outrank b
-	for i, other := range m.Home.Of(p) {
-		if w := m.standing(p, other); !m.goes(p, other) && (w > worth || w == worth && i < slices.Index(m.Home.Of(p), b)) {
+	for _, other := range m.Home.Of(p) {
+		if !m.goes(p, other) && slices.Compare(rank(other), rank(b)) > 0 {
 			better = append(better, m.brokers[other].ID)
 		}
 	}
-	mayLead := func(id int32) bool { return !cmp.Or(policy.MayHold(id), policy.MayLead(id)).Refused() }
 	switch id := m.brokers[b].ID; {
 	case m.goes(p, b) || policy.MayHold(id).Refused() || policy.Surplus(better, id):
 		return min(worth, inSync) - 1

@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"slices"
-
-	"github.com/kmove/kmove/internal/rules"
-)
+import "github.com/kmove/kmove/internal/rules"
 
 // RepairOptions says what [Repair] should do.
 type RepairOptions struct {
@@ -50,9 +46,11 @@ func (m *model) repairs(chosen func(p int32) bool) (Plan, error) {
 	reorders := func(part int32) bool {
 		return m.inScope[m.Topic[part]] && m.misled(part) && chosen(part) && !needs(part)
 	}
-	pl.evenLeaders(&p, func(part int32) bool { return reorders(part) && !m.mayReorder(part).Refused() })
+	pl.evenLeaders(&p, func(part int32) bool {
+		return pl.needsLeader(part) || reorders(part) && !m.mayReorder(part).Refused()
+	})
 	for part := range int32(m.Home.Len()) {
-		if reorders(part) && slices.Equal(pl.layout.Of(part), m.Home.Of(part)) {
+		if reorders(part) && !pl.changes(part) {
 			p.Shortfalls = append(p.Shortfalls, m.stillMisled(part))
 		}
 	}

@@ -4,14 +4,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
+	"math/bits"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/kmove/kmove/internal/synth"
-	"github.com/kmove/kmove/logdir"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/plan/plantest"
 )
@@ -33,7 +32,7 @@ func ruledCluster(t *testing.T, rng *rand.Rand, rough bool) plan.Cluster {
 		if rough && oneIn(2) {
 			total = 150 + rng.IntN(500)
 		}
-		lines = append(lines, fmt.Sprintf("broker %d rack=%c dirs=/a:%d %s %s", b, 'a'+b%3, total, role, strings.TrimSuffix(state[b], "failed")),
+		lines = append(lines, fmt.Sprintf("broker %d rack=%c dirs=/a:%d in=400 out=900 %s %s", b, 'a'+b%3, total, role, strings.TrimSuffix(state[b], "failed")),
 			fmt.Sprintf("dir %d /b total=%d %s", b, total, strings.Repeat("offline", count(state[b] == "failed"))))
 	}
 	for topic := range 4 {
@@ -53,14 +52,20 @@ func ruledCluster(t *testing.T, rng *rand.Rand, rough bool) plan.Cluster {
 			if moving {
 				line += fmt.Sprintf(" adding=%s removing=%s copied=%[1]s:%[3]d", replicas[0], replicas[factor], rng.IntN(50))
 			}
+			if rough {
+				line += fmt.Sprintf(" traffic=%d egress=%d", rng.IntN(100), rng.IntN(100))
+			}
 			if !rough || !oneIn(60) {
 				line += fmt.Sprint(" size=", 1+rng.IntN(100))
 			}
 			lines = append(lines, line)
 		}
+		if rough && factor > 1 && oneIn(2) {
+			lines = append(lines, fmt.Sprintf("topic t%d min-isr=2", topic))
+		}
 		rules := []string{"pool=1..4", "pool=7..9 exclusive", "leaders=a", "site=a,b:2 site=c:1", "site=a:1 site=b:1 leaders=b", "rf=2", "rf=3 pool=a,b", "pin"}
 		if oneIn(2) {
-			lines = append(lines, fmt.Sprintf("rule t%d %s", topic, rules[rng.IntN(len(rules))]))
+			lines = append(lines, fmt.Sprintf("rule t%d* %s", topic, rules[rng.IntN(len(rules))]))
 		}
 	}
 	return textCluster(t, strings.Join(lines, ";"))
@@ -69,9 +74,7 @@ func ruledCluster(t *testing.T, rng *rand.Rand, rough bool) plan.Cluster {
 func eachRuledCluster(t *testing.T, rough bool, test func(*testing.T, *rand.Rand, plan.Cluster)) {
 	for seed := range uint64(*ruledSeeds) {
 		rng := rand.New(rand.NewPCG(seed, 9))
-		if !t.Run(fmt.Sprint(seed), func(t *testing.T) { test(t, rng, ruledCluster(t, rng, rough)) }) {
-			return
-		}
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { test(t, rng, ruledCluster(t, rng, rough)) })
 	}
 }
 
@@ -93,62 +96,56 @@ func TestOnePlanMeetsTheRules(t *testing.T) {
 	})
 }
 
-func TestPlannersDoNoUndeclaredHarm(t *testing.T) {
-	eachRuledCluster(t, true, func(t *testing.T, rng *rand.Rand, c plan.Cluster) {
-		redirect, ceiling, broker := rng.IntN(2) == 0, []float64{0, 0.8}[rng.IntN(2)], 1+rng.Int32N(9)
-		c.Rules.MaxDiskFill = ceiling
-		budget := plan.Budget{Moves: plan.Known(rng.IntN(12))}
+// fewestCopies returns the fewest new replicas that bring a partition in line
+// with the rules, by trying every set of up to three brokers with each leader.
+func fewestCopies(c plan.Cluster, p plan.Partition) int {
+	factor, fewest := len(p.Replicas), math.MaxInt
+	for _, r := range c.Rules.Topics {
+		if r.Topics[0] == p.Topic+"*" && (r.ReplicationFactor > 0 || r.Spread != nil) {
+			factor = r.ReplicationFactor
+			for _, site := range r.Spread {
+				factor += site.Replicas
+			}
+		}
+	}
+	for set := range uint(1 << len(c.Brokers)) {
+		if bits.OnesCount(set) != factor {
+			continue
+		}
+		var to []int32
+		copies := 0
+		for i, b := range c.Brokers {
+			if set>>i&1 == 1 {
+				to, copies = append(to, b.ID), copies+count(!slices.Contains(p.Replicas, b.ID))
+			}
+		}
+		for i := 0; i < factor && copies < fewest; i++ {
+			to[0], to[i] = to[i], to[0]
+			if c.Partitions = []plan.Partition{{Topic: p.Topic, Replicas: to}}; plantest.Obeys(c) == nil {
+				fewest = copies
+			}
+		}
+	}
+	return fewest
+}
+
+func TestRepairsCopyTheLeast(t *testing.T) {
+	eachRuledCluster(t, false, func(t *testing.T, _ *rand.Rand, c plan.Cluster) {
 		for name, run := range map[string]planner{
-			"generate": generating(plan.Options{Redirect: redirect}),
-			"without":  generating(plan.Options{Brokers: liveBut(c, broker), Balance: plan.ByCount, Redirect: redirect}),
-			"budget":   generating(plan.Options{Budget: budget, Redirect: redirect}),
-			"drain":    drainingBy(plan.DrainOptions{Brokers: []int32{broker}, Partial: true, Redirect: redirect}),
-			"heal":     healing(plan.HealOptions{Redirect: redirect}),
-			"repair": func(c plan.Cluster) (plan.Plan, error) {
-				return plan.Repair(c, plan.RepairOptions{Partial: true, Redirect: redirect})
-			},
-			"replicas": func(c plan.Cluster) (plan.Plan, error) {
-				return plan.SetReplicas(c, plan.ReplicaOptions{Factor: 2, Topics: only("t0", "t1"), Redirect: redirect})
-			},
+			"repair":   func(c plan.Cluster) (plan.Plan, error) { return plan.Repair(c, plan.RepairOptions{IgnoreRacks: true}) },
+			"generate": generating(plan.Options{Balance: plan.ByFailover, IgnoreRacks: true}),
 		} {
 			p, err := run(c)
-			if errors.Is(err, plan.ErrImpossible) && name != "heal" && name != "drain" && name != "repair" {
+			if errors.Is(err, plan.ErrRule) {
 				continue
 			}
-			if err := errors.Join(err, plantest.Check(c, p, plantest.Rules{AnyFactor: name == "replicas", Warned: true})); err != nil {
-				t.Fatalf("%s: %v\n%v", name, err, p)
+			least := 0
+			for _, part := range c.Partitions {
+				least += fewestCopies(c, part)
 			}
-			if again, err := run(synth.Shuffled(rng, c)); err != nil || !reflect.DeepEqual(p, again) {
-				t.Errorf("%s: shuffled input gave %v and another plan:\n%s", name, err, plantest.Diff(p, again))
-			}
-			if _, err := logdir.Place(c, p); err != nil && !errors.Is(err, plan.ErrMissingData) {
-				t.Errorf("%s: the new replicas do not fit: %v", name, err)
-			}
-			if name == "budget" && p.Cost().Moves > budget.Moves.Value {
-				t.Errorf("%d moves exceed the budget of %v", p.Cost().Moves, budget.Moves)
-			}
-			for _, w := range p.Warnings {
-				if w.Kind == plan.WarnDegraded || w.Kind == plan.WarnDiskFill && ceiling > 0 {
-					t.Errorf("%s: %v\n%v", name, w, p)
-				}
-			}
-			if name == "heal" {
-				explainsWhatStaysOffline(t, c, p)
+			if err := errors.Join(err, plantest.Obeys(c.After(p))); err != nil || p.Cost().Moves != least || p.Bound.Moves > least {
+				t.Errorf("%s: got %v, and %d copies where %d do:\n%v", name, err, p.Cost().Moves, least, p)
 			}
 		}
 	})
-}
-
-func explainsWhatStaysOffline(t *testing.T, c plan.Cluster, p plan.Plan) {
-	t.Helper()
-	problems, err := plan.Problems(c.After(p))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, problem := range problems {
-		explains := func(s plan.Shortfall) bool { return s.Topic == problem.Topic && s.Partition == problem.Partition }
-		if problem.Kind == plan.ProblemOffline && !slices.ContainsFunc(p.Shortfalls, explains) {
-			t.Errorf("no shortfall explains %v\n%v", problem, p)
-		}
-	}
 }

@@ -36,6 +36,14 @@ func TestEachBrokerGetsItsShareOfATopic(t *testing.T) {
 			"broker 1..4; old-0..8 1,2,4 rf=1; w-0..1 1", generating(plan.Options{Topics: only("w")}),
 			[]int{1, 0, 1, 0}, []int{1, 0, 1, 0}, 1,
 		},
+		"counts and leaders follow weights": {
+			"broker 1,2 weight=1; broker 3 weight=2; w-0..119 1..3 rf=1", generating(plan.Options{}),
+			[]int{30, 30, 60}, []int{30, 30, 60}, 20,
+		},
+		"also with sizes and followers": {
+			"broker 1,2 weight=1; broker 3 weight=2; w-0..59 1..3 rf=2 size=10", generating(plan.Options{}),
+			[]int{30, 30, 60}, []int{15, 15, 30}, 20,
+		},
 		"explicit aims count the other topics": {
 			"broker 1..4; old-0..99 1..3 rf=2; w-0..11 1..3 rf=2", generating(plan.Options{Topics: only("w"), Balance: plan.ByCount}),
 			[]int{4, 4, 4, 12}, []int{0, 0, 0, 12}, 12,
@@ -52,5 +60,12 @@ func TestEachBrokerGetsItsShareOfATopic(t *testing.T) {
 				t.Errorf("a second run gave %v and\n%v", err, again)
 			}
 		})
+	}
+}
+
+func TestAWeightThatCannotBeMetDoesNotBlameRacks(t *testing.T) {
+	p, err := plan.Generate(textCluster(t, "broker 1,2 weight=1; broker 3 weight=2; w-0..39 1..3 rf=3 size=10"), plan.Options{})
+	if got := causes(p); err != nil || !slices.Contains(got, plan.CauseBrokers) || slices.Contains(got, plan.CauseRack) {
+		t.Errorf("got %v and\n%v", err, p)
 	}
 }

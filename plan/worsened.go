@@ -102,7 +102,7 @@ func (p Plan) diskWarnings(c Cluster, book *rules.Book) []Warning {
 					"broker %d would have %s %.1f%% full, above the ceiling of %.4g%%; add disks or brokers", id, after.Dir, 100*after.Fill(), 100*ceiling)})
 			}
 		}
-		if use.unsized {
+		if use.unsized && use.after.Sized() {
 			out = append(out, Warning{Kind: WarnMissingData, Broker: Known(id), Detail: fmt.Sprintf(
 				"broker %d receives replicas of unknown size, which may not fit on its disks", id)})
 		}

@@ -123,10 +123,14 @@ func (f planner) printPlaced(ctx context.Context, con *console, measure bool, pl
 	})
 }
 
-// place chooses a disk for every arriving replica, if the cluster's disks are known.
+// place chooses the disks that p leaves open, as an imported plan may, if the
+// cluster's disks are known.
 func (f planner) place(con *console, c plan.Cluster, p plan.Plan) (plan.Plan, error) {
 	hasChoice := func(b plan.Broker) bool { return len(b.LogDirs) > 1 }
-	if f.AnyDisk || !slices.ContainsFunc(c.Brokers, hasChoice) || p.Cost().Moves == 0 {
+	if f.AnyDisk {
+		return p.AnyDisk(), nil
+	}
+	if !slices.ContainsFunc(c.Brokers, hasChoice) || p.Cost().Moves == 0 {
 		return p, nil
 	}
 	switch placed, err := logdir.Place(c, p); {
@@ -312,7 +316,7 @@ type importCmd struct {
 }
 
 func (cmd *importCmd) Run(ctx context.Context, con *console) error {
-	return cmd.printPlaced(ctx, con, false, func(c plan.Cluster) (plan.Plan, error) {
+	return cmd.print(ctx, con, false, func(_ *site, c plan.Cluster) (plan.Plan, error) {
 		f, err := con.read(cmd.File)
 		if err != nil {
 			return plan.Plan{}, err
@@ -322,7 +326,11 @@ func (cmd *importCmd) Run(ctx context.Context, con *console) error {
 			return p, err
 		}
 		p.MaxDiskFill = cmp.Or(float64(cmd.MaxDiskFill), p.MaxDiskFill, c.Rules.MaxDiskFill)
-		return p.For(c), overfilled(c, p)
+		// The dirs that the file names stay, even with --any-disk.
+		if err := overfilled(c, p); err != nil || cmd.AnyDisk {
+			return p.For(c), err
+		}
+		return cmd.place(con, c, p.For(c))
 	})
 }
 

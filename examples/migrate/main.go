@@ -39,9 +39,6 @@ func migration(c plan.Cluster, topic string, retired logdir.Dir) (plan.Plan, err
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	if raise, err = logdir.Place(c, raise); err != nil {
-		return plan.Plan{}, err
-	}
 	retire, err := logdir.Empty(c.After(raise), logdir.EmptyOptions{Dirs: []logdir.Dir{retired}, MaxDiskFill: maxDiskFill})
 	if err != nil {
 		return plan.Plan{}, err

@@ -79,6 +79,9 @@ func (d *Disks) Open() bool {
 	return len(d.dirs) == 0 || slices.ContainsFunc(d.volumes, func(v volume) bool { return !v.Cordoned })
 }
 
+// Several reports whether the broker has more than one log dir.
+func (d *Disks) Several() bool { return len(d.dirs) > 1 }
+
 // Sized reports whether the size of any working volume is known.
 func (d *Disks) Sized() bool {
 	return slices.ContainsFunc(d.volumes, func(v volume) bool { return v.Sized })

@@ -34,9 +34,10 @@ type Policy struct {
 	siteRule, siteFull string
 	// limits and leadLimits name the rules behind hold and lead.
 	limits, leadLimits []string
-	// openIn counts the brokers that may receive, by site or else in all.
-	openIn     []int
-	openLeader bool
+	// openIn counts the brokers that may receive, by site or else in all, and
+	// openLeaders those of them that may lead.
+	openIn      []int
+	openLeaders int
 }
 
 // Policy returns what the rules demand of a topic, which need not exist yet.
@@ -185,7 +186,9 @@ func (p *Policy) countOpen() {
 	for i := range p.book.brokers {
 		if b := &p.book.brokers[i]; p.open(b) {
 			p.openIn[max(0, p.siteOf(b))]++
-			p.openLeader = p.openLeader || forbids(p.lead, b) == ""
+			if forbids(p.lead, b) == "" {
+				p.openLeaders++
+			}
 		}
 	}
 }
@@ -286,13 +289,23 @@ func (p *Policy) MayHave(factor int) Refusal {
 
 // Placeable says why a partition cannot have the wanted number of replicas in
 // line with the policy, on the brokers that may receive one and those that keep
-// theirs. It does not ask about room.
-func (p *Policy) Placeable(keep []int32, want int) Refusal {
-	leader := p.openLeader
+// theirs. It does not ask about room. The failed brokers have an offline replica
+// of the partition, and Kafka makes no second one beside it.
+func (p *Policy) Placeable(keep []int32, want int, failed ...int32) Refusal {
+	leaders := p.openLeaders
 	for s, usable := range p.openIn {
+		for _, id := range failed {
+			if b := p.book.broker(id); p.open(b) && max(0, p.siteOf(b)) == int32(s) {
+				if usable--; p.mayLead(id) {
+					leaders--
+				}
+			}
+		}
 		for _, id := range keep {
 			if b := p.book.broker(id); !p.open(b) && forbids(p.hold, b) == "" && (p.siteOf(b) < 0 || p.siteOf(b) == int32(s)) {
-				usable, leader = usable+1, leader || p.mayLead(id)
+				if usable++; p.mayLead(id) {
+					leaders++
+				}
 			}
 		}
 		switch {
@@ -308,7 +321,7 @@ func (p *Policy) Placeable(keep []int32, want int) Refusal {
 				count(want, "replica"), count(usable, "broker"))
 		}
 	}
-	if !leader {
+	if leaders == 0 {
 		return refusef(CauseRule, NoBroker, "has no broker that may both hold and lead it%s; add one, or change the rules", under(slices.Concat(p.leadLimits, p.limits)))
 	}
 	return Refusal{}

@@ -20,7 +20,7 @@ type Rules struct {
 	IgnoreRacks bool
 	// Warned demands a warning for whatever the plan makes worse: the spread over
 	// racks, a disk above [plan.DefaultDiskFill], a load above a broker's capacity,
-	// or a copy beside an offline replica.
+	// or a copy beside an offline replica. Fewer replicas than the min ISR need a hazard.
 	Warned bool
 }
 
@@ -30,10 +30,11 @@ const maxBreaches = 20
 // Check reports the invariants that p breaks on c. It shares no code with the
 // planners. The invariants are:
 //   - the plan passes [plan.Plan.Check], and starts from where c is;
-//   - each partition keeps its replication factor, or takes that of c's rules;
+//   - each partition keeps its replication factor, or nears that of c's rules;
 //   - no partition gets further from c's rules, and no pinned one moves;
 //   - each new replica goes to a live, allowed broker that is not being drained;
-//   - no new replica list names a cordoned broker;
+//   - each new partition obeys c's rules;
+//   - no new replica list names a cordoned broker, or puts first a replica that is offline;
 //   - no new replica could have gone to a rack that holds fewer of its partition;
 //   - no disk that gains bytes ends above the plan's ceiling;
 //   - drained brokers end empty, unless the plan lists a shortfall;
@@ -57,6 +58,12 @@ func Check(c plan.Cluster, p plan.Plan, rules Rules) error {
 	for _, ch := range p.Changes {
 		k.change(ch, before[ch.ID()])
 		k.keepsRules(ch)
+	}
+	for _, s := range p.Creations {
+		k.newPartitions(s.Topic, s.Replicas)
+	}
+	for _, s := range p.Growths {
+		k.newPartitions(s.Topic, s.Replicas)
 	}
 	after := c.After(p)
 	ceiling := cmp.Or(p.MaxDiskFill, c.Rules.MaxDiskFill, 1)
@@ -112,8 +119,12 @@ func (k *checker) change(ch plan.Change, p *plan.Partition) {
 	if !slices.Equal(ch.From.Replicas, now.Replicas) {
 		k.breach("%v: the plan starts from %v, and the cluster has %v", ch.ID(), ch.From.Replicas, now.Replicas)
 	}
-	if !k.rules.AnyFactor && len(ch.To.Replicas) != len(now.Replicas) && len(ch.To.Replicas) != len(p.To().Replicas) && len(ch.To.Replicas) != k.factor(ch.Topic) {
-		k.breach("%v: the replication factor goes from %d to %d", ch.ID(), len(now.Replicas), len(ch.To.Replicas))
+	was, is := len(now.Replicas), len(ch.To.Replicas)
+	if ruled := cmp.Or(k.factor(ch.Topic), was); !k.rules.AnyFactor && is != len(p.To().Replicas) && (is < min(was, ruled) || is > max(was, ruled)) {
+		k.breach("%v: the replication factor goes from %d to %d", ch.ID(), was, is)
+	}
+	if first := ch.To.Replicas[0]; ch.Elects() && ch.From.Has(first) && k.offline(*p, first) {
+		k.breach("%v elects a replica that is offline", ch)
 	}
 	held := map[string]int{}
 	for _, b := range ch.To.Replicas {
@@ -145,6 +156,9 @@ type place struct {
 	volume string
 }
 
+// unknownVolume stands for wherever a replica with no log dir may be.
+const unknownVolume = "?"
+
 func volumeOf(broker int32, d plan.LogDir) place { return place{broker, cmp.Or(d.Volume, d.Path)} }
 
 func stored(c plan.Cluster) map[place]plan.Bytes {
@@ -164,14 +178,16 @@ func stored(c plan.Cluster) map[place]plan.Bytes {
 			sums[place{broker: b}] += p.Size.Value
 			if v, ok := volumes[place{b, to.Dir(b)}]; ok {
 				sums[v] += p.Size.Value
+			} else {
+				sums[place{b, unknownVolume}] += p.Size.Value
 			}
 		}
 	}
 	return sums
 }
 
-// overfull calls found for each disk, and each broker's storage as a whole, that
-// gains bytes and ends above the ceiling.
+// overfull calls found for each disk that gains bytes and ends above the ceiling.
+// Where some replicas have no log dir, it also judges the broker's storage as a whole.
 func (k *checker) overfull(after plan.Cluster, ceiling float64, found func(broker int32, name string, fill float64)) {
 	was, is := stored(k.cluster), stored(after)
 	check := func(at place, other, total plan.Bytes, name string) {
@@ -189,6 +205,8 @@ func (k *checker) overfull(after plan.Cluster, ceiling float64, found func(broke
 				check(v, d.Other, d.Total.Value, d.Path)
 			}
 		}
-		check(place{broker: b.ID}, other, b.Capacity().Value, "its storage as a whole")
+		if is[place{b.ID, unknownVolume}] > 0 {
+			check(place{broker: b.ID}, other, b.Capacity().Value, "its storage as a whole")
+		}
 	}
 }

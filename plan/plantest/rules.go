@@ -109,6 +109,16 @@ func (k *checker) keepsRules(ch plan.Change) {
 	}
 }
 
+// newPartitions checks that partitions start in line with the rules, on brokers that may receive.
+func (k *checker) newPartitions(topic string, lists [][]int32) {
+	closed := func(id int32) bool { return !slices.Contains(k.open[k.rack[id]], id) }
+	for _, replicas := range lists {
+		if f := k.faults(topic, replicas); f != (faults{}) || slices.ContainsFunc(replicas, closed) {
+			k.breach("topic %q may not have a new partition on %v: %+v", topic, replicas, f)
+		}
+	}
+}
+
 // couldSwap reports whether the rules let one broker take another's place in a list.
 func (k *checker) couldSwap(topic string, replicas []int32, old, other int32) bool {
 	swapped := slices.Clone(replicas)

@@ -21,8 +21,12 @@ func (k *checker) warned(p plan.Plan, after plan.Cluster) {
 			})
 		}
 		from, to := ch.From.Replicas, ch.To.Replicas
-		if len(from) == len(to) && k.fullestRack(to) > k.fullestRack(from) && !warns(plan.WarnRackSpread) {
+		if k.fullestRack(to) > max(k.fullestRack(from), k.forcedByFactor(from, to)) && !warns(plan.WarnRackSpread) {
 			k.breach("%v puts more replicas in one rack, and no warning says so", ch)
+		}
+		risky := func(h plan.Hazard) bool { return h.Topic == ch.Topic && slices.Contains(h.Partitions, ch.Partition) }
+		if len(to) < min(len(from), k.cluster.Topics[ch.Topic].MinISR) && !slices.ContainsFunc(p.Hazards, risky) {
+			k.breach("%v leaves fewer replicas than the min ISR, and no hazard says so", ch)
 		}
 		offline := func(id int32) bool { return k.offline(before[ch.ID()], id) }
 		if len(ch.Added()) > 0 && slices.ContainsFunc(to, offline) && !warns(plan.WarnDegraded) {
@@ -45,6 +49,16 @@ func (k *checker) warned(p plan.Plan, after plan.Cluster) {
 			}
 		}
 	}
+}
+
+// forcedByFactor returns how many replicas a higher factor may add up to in one
+// rack, if the new ones are spread as evenly as all the racks allow.
+func (k *checker) forcedByFactor(from, to []int32) int {
+	if len(to) <= len(from) {
+		return 0
+	}
+	racks := len(slices.Compact(slices.Sorted(maps.Values(k.rack))))
+	return (len(to) + racks - 1) / racks
 }
 
 // fullestRack returns the most replicas that one known rack holds.
