@@ -56,11 +56,31 @@ func Rebalance(c plan.Cluster, opts Options) (plan.Plan, error) {
 		}
 		return h.broken() != ""
 	})
-	m := hs.model(chosen, selected)
-	m.Tolerance = cmp.Or(opts.Tolerance, plan.DefaultTolerance)
-	result := m.Solve()
-	if hs.ceiling == 0 {
-		result = m.preferDefaultCeiling(result)
+	replicas := map[*host][]move{}
+	hs.each(func(r move) {
+		if r.host.disks.VolumeOf(r.from) >= 0 {
+			replicas[r.host] = append(replicas[r.host], r)
+		}
+	})
+	// Brokers share nothing but the budget, and are solved faster one at a time.
+	m := hs.model(chosen, replicas, selected, opts.Tolerance)
+	result := balance.Result{Layout: solver.Layout{Start: m.Home.Start}}
+	var volumes int32
+	for _, h := range chosen {
+		one := hs.model([]*host{h}, replicas, selected, opts.Tolerance)
+		r := one.solve(hs.ceiling == 0)
+		for _, miss := range r.Misses {
+			miss.Broker, miss.Culprit, miss.Partition = volumes+miss.Broker, volumes+miss.Culprit, int32(len(result.Layout.At))+miss.Partition
+			result.Misses = append(result.Misses, miss)
+		}
+		for _, v := range r.Layout.At {
+			result.Layout.At = append(result.Layout.At, volumes+v)
+		}
+		for _, b := range one.Brokers {
+			m.Brokers[volumes].Room = b.Room
+			volumes++
+		}
+		result.Bound += r.Bound
 	}
 	if budget := limits(opts.Budget); !m.Fits(result, budget) {
 		result = m.SolveWithin(budget, result)
@@ -128,12 +148,21 @@ type volume struct {
 	number int
 }
 
-func (hs *hosts) model(chosen []*host, selected map[string]bool) *model {
-	m := &model{book: hs.book}
+func (hs *hosts) model(chosen []*host, replicas map[*host][]move, selected map[string]bool, tolerance float64) *model {
+	n := 0
+	for _, h := range chosen {
+		n += len(replicas[h])
+	}
+	m := &model{book: hs.book, replicas: make([]move, 0, n)}
+	m.Home, m.Size, m.Fixed, m.Topic = solver.NewLayout(n, n), make([]int64, 0, n), make([]bool, 0, n), make([]int32, n)
 	var fill balance.Measure
-	firstVolume := map[*host]int{}
 	for pool, h := range chosen {
-		firstVolume[h] = len(m.volumes)
+		m.replicas = append(m.replicas, replicas[h]...)
+		for _, r := range replicas[h] {
+			m.Size, m.Fixed = append(m.Size, r.size()), append(m.Fixed, !selected[r.partition.Topic] || r.busy())
+			m.Home.At = append(m.Home.At, int32(len(m.volumes)+h.disks.VolumeOf(r.from)))
+			m.Home.End()
+		}
 		for i, v := range h.disks.Volumes() {
 			b := solver.Broker{Pool: int32(pool), Room: v.Room}
 			if !v.Open || hs.book.Receives(h.ID).Refused() {
@@ -143,63 +172,39 @@ func (hs *hosts) model(chosen []*host, selected map[string]bool) *model {
 			fill.Portion, fill.Base = append(fill.Portion, float64(max(1, v.Total))), append(fill.Base, float64(v.Other))
 		}
 	}
-	n := 0
-	for _, p := range hs.partitions {
-		n += len(p.Replicas)
-	}
-	m.Home, m.replicas, m.Size, m.Fixed = solver.NewLayout(n, n), make([]move, 0, n), make([]int64, 0, n), make([]bool, 0, n)
-	hs.each(func(r move) {
-		offset, ok := firstVolume[r.host]
-		if v := r.host.disks.VolumeOf(r.from); ok && v >= 0 {
-			m.replicas = append(m.replicas, r)
-			m.Size, m.Fixed = append(m.Size, r.size()), append(m.Fixed, !selected[r.partition.Topic] || r.busy())
-			m.Home.At = append(m.Home.At, int32(offset+v))
-			m.Home.End()
-		}
-	})
-	m.Topic = make([]int32, len(m.Size))
 	fill.Load = balance.Sizes(&m.Model)
-	m.Racks, m.Start, m.Measures, m.LeastBytes = 1, m.Home, []balance.Measure{fill}, true
+	m.Racks, m.Start, m.Measures, m.LeastBytes, m.Tolerance = 1, m.Home, []balance.Measure{fill}, true, cmp.Or(tolerance, plan.DefaultTolerance)
 	return m
 }
 
-// preferDefaultCeiling solves again if a result fills volumes beyond the default
-// ceiling. A broker goes beyond it after all if it is otherwise left both uneven
-// and with a volume above the ceiling.
-func (m *model) preferDefaultCeiling(result balance.Result) balance.Result {
-	rooms := make([]int64, len(m.volumes))
-	for i, v := range m.volumes {
-		rooms[i] = v.host.disks.Under(plan.DefaultDiskFill).Volumes()[v.number].Room
-	}
-	capped, before := map[*host]bool{}, m.Stored(m.Home)
-	solve := func() balance.Result {
-		for i, v := range m.volumes {
-			if m.Brokers[i].Room = v.Room; capped[v.host] {
-				m.Brokers[i].Room = rooms[i]
+// solve balances the volumes of one broker. If preferDefault is set, it fills none
+// beyond the default ceiling, unless the broker would then stay both uneven and
+// with a volume above that ceiling.
+func (m *model) solve(preferDefault bool) balance.Result {
+	under := m.volumes[0].host.disks.Under(plan.DefaultDiskFill).Volumes()
+	exceeds := func(r balance.Result, allowed []int64) bool {
+		for i, stored := range m.Stored(r.Layout) {
+			if stored > max(under[i].Room, allowed[i]) {
+				return true
 			}
 		}
-		return m.Solve()
+		return false
 	}
-	for i, stored := range m.Stored(result.Layout) {
-		if stored > max(before[i], rooms[i]) {
-			capped[m.volumes[i].host] = true
-		}
+	whole := m.Solve()
+	if !preferDefault || !exceeds(whole, m.Stored(m.Home)) {
+		return whole
 	}
-	tried := len(capped)
-	if tried == 0 {
-		return result
+	capped := *m
+	capped.Brokers = slices.Clone(m.Brokers)
+	for i, v := range under {
+		capped.Brokers[i].Room = v.Room
 	}
-	under := solve()
-	for i, stored := range m.Stored(under.Layout) {
-		h := m.volumes[i].host
-		if stored > rooms[i] && slices.ContainsFunc(under.Misses, func(miss balance.Miss) bool { return m.volumes[miss.Broker].host == h }) {
-			delete(capped, h)
-		}
+	r := capped.Solve()
+	if len(r.Misses) > 0 && exceeds(r, make([]int64, len(under))) {
+		return whole
 	}
-	if len(capped) < tried {
-		return solve()
-	}
-	return under
+	m.Brokers = capped.Brokers
+	return r
 }
 
 func (m *model) shortfall(miss balance.Miss) plan.Shortfall {

@@ -31,7 +31,7 @@ func (m *model) place(topic string, n batch) ([][]int32, error) {
 	case no.Refused():
 		return nil, refusedTopic(topic, no)
 	}
-	d := dealer{model: m, batch: n, topic: topic, lists: make([][]int32, n.count), dirs: map[[2]int]string{}, dealt: map[*broker]int{}, pairs: map[[2]int32]int{}}
+	d := dealer{model: m, batch: n, topic: topic, lists: make([][]int32, n.count), dirs: map[[2]int]string{}, dealt: make([]int, len(m.brokers)), pairs: map[int32][]int{}}
 	leaders, followers := m.where(isChosen), m.where(m.receives)
 	for slot := range n.factor {
 		for i := range d.lists {
@@ -64,39 +64,43 @@ type dealer struct {
 	lists [][]int32
 	// dirs has the log dir that each replica counts in, by partition and broker id.
 	dirs map[[2]int]string
-	// dealt counts the replicas of each broker, and pairs the partitions of each
-	// leader that a broker follows.
-	dealt map[*broker]int
-	pairs map[[2]int32]int
+	// dealt counts the replicas of each broker by its number, and pairs does the same
+	// for the partitions of each leader.
+	dealt []int
+	pairs map[int32][]int
 	// Followers are dealt twice. The first round spreads those of each leader, so that
 	// no one broker inherits all its partitions. The second evens out the counts.
 	evening bool
 }
 
-// byWeight compares what two brokers would have with one more, relative to their weights.
-func byWeight(a, b *broker, hasA, hasB int) int {
-	return cmp.Compare(float64(hasA+1)/a.Weight.Or(1), float64(hasB+1)/b.Weight.Or(1))
+// fewer compares what two brokers would have with one more, relative to their weights.
+func fewer(counts []int, a, b *broker) int {
+	return cmp.Compare(float64(counts[a.number]+1)*b.Weight.Or(1), float64(counts[b.number]+1)*a.Weight.Or(1))
 }
 
 // deal gives a partition its replica in one slot, or says why no candidate can have it.
 func (d *dealer) deal(i, slot int, candidates []*broker) (why rules.Refusal) {
 	list, more := d.lists[i], d.each.on(slot == 0)
+	first, second := d.dealt, d.dealt
+	if slot > 0 && d.evening {
+		second = d.pairs[list[0]]
+	} else if slot > 0 {
+		first = d.pairs[list[0]]
+	}
+	loaded := more != load{}
 	compare := func(a, b *broker) int {
-		order := cmp.Or(falseFirst(d.exceeds(a, more).Refused(), d.exceeds(b, more).Refused()), falseFirst(!a.chosen, !b.chosen))
-		if order == 0 && !a.chosen {
-			order = cmp.Compare(a.heat(0), b.heat(0))
+		order := 0
+		if loaded {
+			order = falseFirst(d.exceeds(a, more).Refused(), d.exceeds(b, more).Refused())
 		}
-		byCount, byPairs := byWeight(a, b, d.dealt[a], d.dealt[b]), 0
-		if slot > 0 {
-			byPairs = byWeight(a, b, d.pairs[[2]int32{list[0], a.ID}], d.pairs[[2]int32{list[0], b.ID}])
-		}
-		if d.evening {
-			order = cmp.Or(order, byCount, byPairs)
-		} else {
-			order = cmp.Or(order, byPairs, byCount)
+		if order == 0 && (!a.chosen || !b.chosen) {
+			order = cmp.Or(falseFirst(!a.chosen, !b.chosen), cmp.Compare(a.heat(0), b.heat(0)))
 		}
 		if order == 0 {
-			return emptier(a, b)
+			order = fewer(first, a, b)
+		}
+		if order == 0 {
+			order = cmp.Or(fewer(second, a, b), emptier(a, b))
 		}
 		return order
 	}
@@ -123,10 +127,11 @@ func (d *dealer) give(i, slot int, b *broker) {
 	d.lists[i] = slices.Insert(d.lists[i], slot, b.ID)
 	d.dirs[[2]int{i, int(b.ID)}] = b.store(d.size)
 	b.load = b.load.plus(1, d.each.on(slot == 0))
-	d.dealt[b]++
-	d.pairs[[2]int32{d.lists[i][0], b.ID}]++
-	if slot == 0 {
-		b.led += d.each.served
+	d.dealt[b.number]++
+	if slot > 0 {
+		d.pairs[d.lists[i][0]][b.number]++
+	} else if b.led += d.each.served; d.pairs[b.ID] == nil {
+		d.pairs[b.ID] = make([]int, len(d.brokers))
 	}
 }
 
@@ -136,7 +141,7 @@ func (d *dealer) takeBack(i, slot int) *broker {
 	d.lists[i] = slices.Delete(d.lists[i], slot, slot+1)
 	b.unstore(d.dirs[[2]int{i, int(b.ID)}], d.size)
 	b.load = b.load.plus(-1, d.each.follower)
-	d.dealt[b]--
-	d.pairs[[2]int32{d.lists[i][0], b.ID}]--
+	d.dealt[b.number]--
+	d.pairs[d.lists[i][0]][b.number]--
 	return b
 }

@@ -17,9 +17,9 @@ func hottest(c plan.Cluster, n int) (hot []int32) {
 }
 
 // everyMeasure asks for more than the mild measures can give.
-func everyMeasure(hot []int32) relief.Options {
+func everyMeasure(c plan.Cluster, hot []int32) relief.Options {
 	return relief.Options{
-		Hot: hot, Reduce: 0.9, Budget: plan.Budget{Bytes: plan.Known(plan.TiB)}, Cut: plan.Retention{Time: plan.Known(time.Hour)},
+		Hot: hot, Reduce: 0.9, Budget: plan.Budget{Bytes: plan.Known(plan.Bytes(len(c.Partitions)) * 10 * plan.MiB)}, Cut: plan.Retention{Time: plan.Known(time.Hour)},
 		Accept: []plan.Risk{plan.RiskSingleReplica, plan.RiskKeyRemap, plan.RiskRetentionCut},
 	}
 }
@@ -36,7 +36,7 @@ func BenchmarkRelieve(b *testing.B) {
 	}{
 		{"2 hot", relief.Options{Hot: hottest(c, 2)}},
 		{"25 hot", relief.Options{Hot: hottest(c, 25)}},
-		{"25 hot, every measure", everyMeasure(hottest(c, 25))},
+		{"25 hot, every measure", everyMeasure(c, hottest(c, 25))},
 	} {
 		b.Run(request.name, func(b *testing.B) {
 			var rebalancing time.Duration

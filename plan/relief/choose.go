@@ -64,21 +64,21 @@ func (m *model) underCeiling(try func() (cramped bool)) {
 func (b *broker) store(size plan.Bytes) string {
 	dir := b.disks.Roomiest()
 	b.disks.Add(dir, int64(size))
-	b.replicas, b.stored = b.replicas+1, b.stored+size
+	b.replicas, b.stored, b.free = b.replicas+1, b.stored+size, b.disks.Free(b.disks.Roomiest())
 	return dir
 }
 
 // unstore undoes a store.
 func (b *broker) unstore(dir string, size plan.Bytes) {
 	b.disks.Remove(dir, int64(size))
-	b.replicas, b.stored = b.replicas-1, b.stored-size
+	b.replicas, b.stored, b.free = b.replicas-1, b.stored-size, b.disks.Free(b.disks.Roomiest())
 }
 
 // emptier orders brokers by the room that they have: free space where both know
 // it, then bytes held, then replicas held.
 func emptier(a, b *broker) int {
-	if x, y := a.disks.Free(a.disks.Roomiest()), b.disks.Free(b.disks.Roomiest()); x != y && max(x, y) != rules.NoLimit {
-		return cmp.Compare(y, x)
+	if a.free != b.free && max(a.free, b.free) != rules.NoLimit {
+		return cmp.Compare(b.free, a.free)
 	}
 	return cmp.Or(cmp.Compare(a.stored, b.stored), cmp.Compare(a.replicas, b.replicas))
 }

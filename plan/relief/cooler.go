@@ -13,10 +13,13 @@ import (
 // cooler gathers the steps that take load off hot brokers into one plan.
 type cooler struct {
 	*model
-	opts    Options
-	givers  []*giver
-	takers  []*broker
-	inScope map[string]bool
+	opts   Options
+	givers []*giver
+	// takers lists by rack the brokers that may be given replicas, and suitable is
+	// where those that suit one partition are gathered.
+	takers   [][]*broker
+	suitable []*broker
+	inScope  map[string]bool
 	// edits is by place in Partitions.
 	edits   []edit
 	growths []plan.Growth
@@ -68,11 +71,14 @@ func newCooler(c plan.Cluster, opts Options) (*cooler, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &cooler{model: m, opts: opts, takers: m.where(isChosen), edits: make([]edit, len(c.Partitions)), since: -1}
+	k := &cooler{model: m, opts: opts, takers: make([][]*broker, len(m.book.Racks())), edits: make([]edit, len(c.Partitions)), since: -1}
 	if k.inScope, err = opts.Topics.Select(c); err != nil {
 		return nil, err
 	}
 	for _, b := range m.brokers {
+		if b.chosen {
+			k.takers[b.rack] = append(k.takers[b.rack], b)
+		}
 		if k.busiest, b.hot = max(k.busiest, b.led), slices.Contains(opts.Hot, b.ID); b.hot {
 			k.givers = append(k.givers, k.newGiver(b))
 		} else {

@@ -10,19 +10,16 @@ import (
 
 // BenchmarkGrowth relieves the hottest sixth of the brokers of a skewed cluster.
 func BenchmarkGrowth(b *testing.B) {
-	relieve := func(opts relief.Options) func(plan.Cluster, []int32) (plan.Plan, error) {
-		return func(c plan.Cluster, hot []int32) (plan.Plan, error) {
-			opts.Hot = hot
-			o, err := relief.Relieve(c, opts)
-			return o.Plan, err
-		}
+	relieve := func(c plan.Cluster, opts relief.Options) (plan.Plan, error) {
+		o, err := relief.Relieve(c, opts)
+		return o.Plan, err
 	}
 	for _, job := range []struct {
 		name string
 		run  func(c plan.Cluster, hot []int32) (plan.Plan, error)
 	}{
-		{"relieve", relieve(relief.Options{})},
-		{"every-measure", relieve(everyMeasure(nil))},
+		{"relieve", func(c plan.Cluster, hot []int32) (plan.Plan, error) { return relieve(c, relief.Options{Hot: hot}) }},
+		{"every-measure", func(c plan.Cluster, hot []int32) (plan.Plan, error) { return relieve(c, everyMeasure(c, hot)) }},
 		{"move", func(c plan.Cluster, hot []int32) (plan.Plan, error) {
 			return relief.Move(c, relief.MoveOptions{Hot: hot})
 		}},

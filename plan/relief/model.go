@@ -15,9 +15,11 @@ import (
 // broker is a broker as the steps planned so far leave it.
 type broker struct {
 	plan.Broker
-	disks *rules.Disks
-	pool  *pool
-	load  load
+	// number and rack are the rulebook's.
+	number, rack int32
+	disks        *rules.Disks
+	pool         *pool
+	load         load
 	// capacity is by row of the model, and infinite where it is unknown.
 	capacity [plan.MaxResources]float64
 	// portion is what its share of the load is proportional to.
@@ -26,6 +28,8 @@ type broker struct {
 	led      float64
 	replicas int
 	stored   plan.Bytes
+	// free is the room on its roomiest disk.
+	free int64
 	// chosen says that the caller named it to receive replicas, or named none and
 	// did not bar it.
 	chosen, hot bool
@@ -70,6 +74,8 @@ type model struct {
 	// share is the part of its measured load that each of Partitions keeps: none
 	// if it has no leader, and less than all once its topic has grown.
 	share []float64
+	// byTopic lists the places in Partitions of each topic, once that has been asked for.
+	byTopic map[string][]int
 	// guessed is where [model.demand] completes a partition's figures.
 	guessed plan.Partition
 }
@@ -124,9 +130,10 @@ func (m *model) addBrokers(chosen func(id int32) bool) {
 	pools := map[int32]*pool{}
 	for n, s := range m.book.Brokers() {
 		id := m.index.IDs[n]
-		b := &broker{disks: m.book.Disks(id), pool: cmp.Or(pools[s.Pool], new(pool)), chosen: chosen(id)}
+		b := &broker{number: int32(n), rack: s.Rack, disks: m.book.Disks(id), pool: cmp.Or(pools[s.Pool], new(pool)), chosen: chosen(id)}
 		b.Broker, _ = m.Broker(id)
 		b.ID, b.Offline, b.hasChoice = id, !m.book.Live(id), len(b.disks.Volumes()) > 1
+		b.free = b.disks.Free(b.disks.Roomiest())
 		for d, r := range m.rows {
 			if b.capacity[d] = math.Inf(1); r.Unit != plan.UnitBytes {
 				b.capacity[d] = r.Capacity(b.Broker).Or(math.Inf(1))
@@ -166,6 +173,15 @@ func (m *model) receives(b *broker) bool { return !m.book.Receives(b.ID).Refused
 // where returns the brokers for which keep is true.
 func (m *model) where(keep func(*broker) bool) []*broker {
 	return slices.DeleteFunc(slices.Clone(m.brokers), func(b *broker) bool { return !keep(b) })
+}
+
+// saved returns a copy of each of m.brokers.
+func (m *model) saved() []broker {
+	copies := make([]broker, len(m.brokers))
+	for n, b := range m.brokers {
+		copies[n] = *b
+	}
+	return copies
 }
 
 func isChosen(b *broker) bool { return b.chosen }
@@ -237,12 +253,13 @@ func (m *model) named(ids []int32) ([]*broker, error) {
 
 // partitionsOf returns the places in Partitions of a topic's partitions, by number.
 func (m *model) partitionsOf(topic string) ([]int, error) {
-	var at []int
-	for i := range m.Partitions {
-		if m.Partitions[i].Topic == topic {
-			at = append(at, i)
+	if m.byTopic == nil {
+		m.byTopic = map[string][]int{}
+		for i := range m.Partitions {
+			m.byTopic[m.Partitions[i].Topic] = append(m.byTopic[m.Partitions[i].Topic], i)
 		}
 	}
+	at := m.byTopic[topic]
 	if at == nil {
 		return nil, topicError(topic, "%w: the cluster has no such topic; check the name, and that you may describe it", plan.ErrNotFound)
 	}

@@ -102,8 +102,17 @@ func (k *cooler) taker(g *giver, i int, gain load, allowed limit) (*broker, rule
 	if leads {
 		served = k.served(i)
 	}
-	crowd, missed := k.book.InRack(others, g.ID), false
-	return choose(k.takers, e.replicas, func(a, b *broker) int { return cmp.Compare(a.heat(gain.sum), b.heat(gain.sum)) }, func(b *broker) rules.Refusal {
+	crowd, missed, why := k.book.InRack(others, g.ID), false, noBroker
+	k.suitable = k.suitable[:0]
+	for _, rack := range k.takers {
+		if rack != nil && k.book.InRack(others, rack[0].ID) > crowd {
+			why = sharedRack
+		} else {
+			k.suitable = append(k.suitable, rack...)
+		}
+	}
+	cooler := func(a, b *broker) int { return cmp.Compare(a.heat(gain.sum), b.heat(gain.sum)) }
+	to, no := choose(k.suitable, e.replicas, cooler, func(b *broker) rules.Refusal {
 		overloads := k.overloads(b, g, gain, served, allowed)
 		if missed && overloads == tooLarge {
 			return overloads // the rulebook could add nothing to the explanation
@@ -113,11 +122,12 @@ func (k *cooler) taker(g *giver, i int, gain load, allowed limit) (*broker, rule
 		if leads && !no.Refused() {
 			no = k.book.MayLead(p.Topic, b.ID)
 		}
-		if !no.Refused() && k.book.InRack(others, b.ID) > crowd {
-			no = sharedRack
-		}
 		no = cmp.Or(no, overloads)
 		missed = missed || no == tooLarge
 		return no
 	})
+	if no == noBroker {
+		return to, why
+	}
+	return to, no
 }

@@ -165,10 +165,7 @@ const grownTopics = 3
 // grow adds partitions to the topics that weigh most on each hot broker, at most
 // doubling them.
 func (k *cooler) grow() {
-	untried := map[string][]int{}
-	for i := range k.Partitions {
-		untried[k.Partitions[i].Topic] = append(untried[k.Partitions[i].Topic], i)
-	}
+	tried := map[string]bool{}
 	for _, g := range k.givers {
 		if !g.overloaded() {
 			continue
@@ -182,9 +179,8 @@ func (k *cooler) grow() {
 		}
 		topics := slices.SortedFunc(maps.Keys(weights), func(a, b string) int { return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a, b)) })
 		for _, topic := range topics[:min(len(topics), grownTopics)] {
-			if at := untried[topic]; g.overloaded() && at != nil {
-				delete(untried, topic)
-				slices.SortFunc(at, k.byName)
+			if at, _ := k.partitionsOf(topic); g.overloaded() && !tried[topic] {
+				tried[topic] = true
 				k.tryGrowth(g, at, min(0.5, (g.load.sum-g.goal*g.portion)/weights[topic]))
 			}
 		}
@@ -196,10 +192,7 @@ func (k *cooler) tryGrowth(g *giver, at []int, share float64) {
 	if slices.ContainsFunc(at, func(i int) bool { return k.Partitions[i].Moving() || !k.hasLeader(&k.Partitions[i]) }) {
 		return
 	}
-	before := make([]broker, len(k.brokers))
-	for n, b := range k.brokers {
-		before[n] = *b
-	}
+	before := k.saved()
 	s, err := k.growth(at, share, func(i int) ([]int32, int32) { return k.edits[i].replicas, k.edits[i].leader })
 	ok := err == nil
 	for n, b := range k.brokers {

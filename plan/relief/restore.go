@@ -106,13 +106,22 @@ func (m *model) refill(i int, old []int32, takers []*broker) (list []int32, dirs
 		}
 		return no
 	}
+	var returning []*broker
+	for _, id := range old {
+		if b := m.byID(id); b != nil && b.chosen {
+			returning = append(returning, b)
+		}
+	}
 	for len(list) < len(old) {
 		if policy.Factor != 0 && len(list) >= policy.Factor {
 			return list, dirs, policy.MayHave(len(old))
 		}
 		var b *broker
 		m.underCeiling(func() bool {
-			b, why = choose(takers, list, compare, ask)
+			// An old broker comes first, and asking those alone saves asking all.
+			if b, _ = choose(returning, list, compare, ask); b == nil || m.exceeds(b, follower).Refused() {
+				b, why = choose(takers, list, compare, ask)
+			}
 			return b == nil
 		})
 		if b == nil {

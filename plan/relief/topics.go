@@ -47,10 +47,7 @@ func AddPartitions(c plan.Cluster, opts AddOptions) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	before := make([]broker, len(m.brokers))
-	for n, b := range m.brokers {
-		before[n] = *b
-	}
+	before := m.saved()
 	s, err := m.growth(at, opts.Share, m.placed)
 	if err != nil {
 		return plan.Plan{}, err
