@@ -65,7 +65,7 @@ func TestProposalSpreadsTheNamedTopicsWithFewestMoves(t *testing.T) {
 		moves             int
 	}{
 		{"whatever else the brokers hold", "1000", "other-0..99 3 size=1 dirs=/d", 4},
-		{"but fills no disk", "105", "other-0 3 size=90 dirs=/d", 1},
+		{"but fills no disk beyond the default ceiling", "120", "other-0 3 size=90 dirs=/d", 1},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := stateOf(t, "broker 1,2 dirs=/d:1000\nbroker 3 dirs=/d:"+test.disk+"\nbroker 4 offline\nt-0..5 1,2 size=10 dirs=/d,/d\n"+test.other)

@@ -3,27 +3,20 @@ package main
 import (
 	"context"
 	"fmt"
-	"strconv"
+	"maps"
+	"slices"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/kmove/kmove/internal/admin"
 )
 
-// resource is a topic or a broker, as config requests name it.
-type resource struct {
-	kind kmsg.ConfigResourceType
-	name string
-}
+func topicResource(topic string) admin.Resource { return admin.Resource{Topic: topic} }
 
-func topicResource(topic string) resource { return resource{kmsg.ConfigResourceTypeTopic, topic} }
-
-func brokerResource(id int32) resource {
-	return resource{kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(id))}
-}
+func brokerResource(id int32) admin.Resource { return admin.Resource{Broker: id} }
 
 // configs holds values by resource and key. An empty one is not set.
-type configs map[resource]map[string]string
+type configs map[admin.Resource]map[string]string
 
-func (c configs) set(r resource, key, value string) {
+func (c configs) set(r admin.Resource, key, value string) {
 	if c[r] == nil {
 		c[r] = map[string]string{}
 	}
@@ -43,21 +36,16 @@ func (w wishes) on(broker int32) configs {
 // enforce writes the configs and waits for each broker to show its own. Kafka's
 // success means stored, not applied, and a copy that starts sooner runs free.
 func (t *tool) enforce(ctx context.Context, w wishes) error {
-	written := map[resource]bool{}
-	for id, want := range w {
-		fresh := configs{}
-		for r, values := range want {
-			if !written[r] {
-				written[r], fresh[r] = true, values
-			}
-		}
-		if err := writeConfigs(ctx, t.broker(id), fresh); err != nil {
-			return fmt.Errorf("broker %d: %w", id, err)
-		}
+	all := configs{}
+	for _, want := range w {
+		maps.Copy(all, want) // brokers that share a topic want the same of it
+	}
+	if err := t.writeConfigs(ctx, all); err != nil {
+		return err
 	}
 	for id, want := range w {
 		shown, err := await(ctx, patience, func() (bool, error) {
-			got, err := readConfigs(ctx, t.broker(id), want)
+			got, err := t.readConfigs(ctx, id, want)
 			return got.include(want), err
 		})
 		if err != nil {
@@ -80,66 +68,42 @@ func (c configs) include(want configs) bool {
 	return true
 }
 
-// retrying sends requests to one node, again if the connection fails.
-type retrying func(context.Context, kmsg.Request) (kmsg.Response, error)
-
-func (f retrying) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	return f(ctx, req)
-}
-
-func (t *tool) broker(id int32) kmsg.Requestor {
-	return retrying(t.client.Broker(int(id)).RetriableRequest)
-}
-
-func writeConfigs(ctx context.Context, node kmsg.Requestor, c configs) error {
-	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
+func (t *tool) writeConfigs(ctx context.Context, c configs) error {
+	var writes []admin.ConfigWrite
 	for r, values := range c {
-		change := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: r.kind, ResourceName: r.name}
 		for key, value := range values {
-			entry := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpDelete}
-			if value != "" {
-				entry.Op, entry.Value = kmsg.IncrementalAlterConfigOpSet, &value
-			}
-			change.Configs = append(change.Configs, entry)
+			writes = append(writes, admin.ConfigWrite{Resource: r, Key: key, Value: value, Delete: value == ""})
 		}
-		req.Resources = append(req.Resources, change)
 	}
-	resp, err := req.RequestWith(ctx, node)
-	if err != nil {
-		return err
-	}
-	for _, r := range resp.Resources {
-		if err := answer(r.ErrorCode, r.ErrorMessage); err != nil {
-			return fmt.Errorf("altering the configs of %v %s: %w", r.ResourceType, r.ResourceName, err)
+	for i, err := range t.driver.AlterConfigs(ctx, writes) {
+		if err != nil {
+			return fmt.Errorf("altering the configs of %s: %w", nameOf(writes[i].Resource), err)
 		}
 	}
 	return nil
 }
 
-// readConfigs returns the values in force of the keys that c has.
-func readConfigs(ctx context.Context, node kmsg.Requestor, c configs) (configs, error) {
-	req := kmsg.NewPtrDescribeConfigsRequest()
+// readConfigs returns the values in force of the keys that c has. It asks one broker about the topics.
+func (t *tool) readConfigs(ctx context.Context, from int32, c configs) (configs, error) {
+	var queries []admin.ConfigQuery
 	for r, values := range c {
-		question := kmsg.DescribeConfigsRequestResource{ResourceType: r.kind, ResourceName: r.name}
-		for key := range values {
-			question.ConfigNames = append(question.ConfigNames, key)
-		}
-		req.Resources = append(req.Resources, question)
-	}
-	resp, err := req.RequestWith(ctx, node)
-	if err != nil {
-		return nil, err
+		queries = append(queries, admin.ConfigQuery{Resource: r, Keys: slices.Collect(maps.Keys(values)), From: from})
 	}
 	got := configs{}
-	for _, r := range resp.Resources {
-		if err := answer(r.ErrorCode, r.ErrorMessage); err != nil {
-			return nil, fmt.Errorf("reading the configs of %v %s: %w", r.ResourceType, r.ResourceName, err)
+	for i, report := range t.driver.Configs(ctx, queries) {
+		if report.Err != nil {
+			return nil, fmt.Errorf("reading the configs of %s: %w", nameOf(queries[i].Resource), report.Err)
 		}
-		for _, entry := range r.Configs {
-			if entry.Value != nil {
-				got.set(resource{r.ResourceType, r.ResourceName}, entry.Name, *entry.Value)
-			}
+		for _, entry := range report.Entries {
+			got.set(queries[i].Resource, entry.Key, entry.Value)
 		}
 	}
 	return got, nil
+}
+
+func nameOf(r admin.Resource) string {
+	if r.Topic != "" {
+		return "topic " + r.Topic
+	}
+	return fmt.Sprint("broker ", r.Broker)
 }

@@ -4,66 +4,40 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/kafka"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
 
 // throughController lists or cancels with no broker to ask. A controller has no
 // metadata for clients, so nothing here can take a snapshot.
-func (t *tool) throughController(ctx context.Context, opts []kgo.Opt, target plan.Assignment) error {
-	addr, err := activeController(ctx, t.client)
+func (t *tool) throughController(ctx context.Context, seeds *kgo.Client, opts []kgo.Opt, target plan.Assignment) error {
+	addr, err := kafka.ActiveController(ctx, seeds)
 	if err != nil {
-		return err
+		return fmt.Errorf("found no active controller; --bootstrap-controller takes controllers of Kafka 3.7 or later, and --bootstrap-server takes brokers\n%w", err)
 	}
 	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(addr))...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	controller := retrying(client.SeedBrokers()[0].RetriableRequest)
+	t.driver = kafka.ThroughController(client)
 	if t.has(flagList) {
-		return t.list(ctx, controller)
+		return t.list(ctx)
 	}
-	return t.cancelUnseen(ctx, controller, target)
-}
-
-// activeController asks the seeds in turn for the address of the one that leads them.
-func activeController(ctx context.Context, client *kgo.Client) (string, error) {
-	const controllerEndpoints = 2
-	var errs []error
-	for _, seed := range client.SeedBrokers() {
-		req := kmsg.NewPtrDescribeClusterRequest()
-		req.EndpointType = controllerEndpoints
-		resp, err := req.RequestWith(ctx, seed)
-		if err == nil {
-			err = answer(resp.ErrorCode, resp.ErrorMessage)
-		}
-		if err != nil {
-			errs = append(errs, err)
-			continue
-		}
-		for _, node := range resp.Brokers {
-			if node.NodeID == resp.ControllerID && resp.EndpointType == controllerEndpoints {
-				return net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port))), nil
-			}
-		}
-	}
-	const problem = "found no active controller; --bootstrap-controller takes controllers of Kafka 3.7 or later, and --bootstrap-server takes brokers"
-	return "", errors.Join(errors.New(problem), errors.Join(errs...))
+	return t.cancelUnseen(ctx, target)
 }
 
 // cancelUnseen cancels without seeing which replicas are in sync. The controller
 // itself refuses to drop the last of them, unless the topic allows unclean elections.
-func (t *tool) cancelUnseen(ctx context.Context, controller kmsg.Requestor, target plan.Assignment) error {
+func (t *tool) cancelUnseen(ctx context.Context, target plan.Assignment) error {
 	const unclean = "unclean.leader.election.enable"
-	moves, err := listMoves(ctx, controller)
+	moves, err := t.listMoves(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +45,7 @@ func (t *tool) cancelUnseen(ctx context.Context, controller kmsg.Requestor, targ
 	for _, id := range moving {
 		question.set(topicResource(id.Topic), unclean, "")
 	}
-	settings, err := readConfigs(ctx, controller, question)
+	settings, err := t.readConfigs(ctx, admin.AnyBroker, question)
 	if err != nil {
 		return err
 	}
@@ -83,7 +57,7 @@ func (t *tool) cancelUnseen(ctx context.Context, controller kmsg.Requestor, targ
 			refused[id] = "not cancelled: the topic allows unclean elections, and only a broker can show that none would be needed; use --bootstrap-server"
 		}
 	}
-	if err := submit(ctx, controller, cancels, refused); err != nil {
+	if err := t.submit(ctx, cancels, refused); err != nil {
 		return err
 	}
 	if err := t.printCancelled(moving, refused); err != nil {
@@ -100,12 +74,12 @@ func (t *tool) cancelUnseen(ctx context.Context, controller kmsg.Requestor, targ
 		t.notef("other moves are in flight, so all throttles stay; run --verify with --bootstrap-server after them")
 		return nil
 	}
-	return t.clearUnseen(ctx, controller, moves, target)
+	return t.clearUnseen(ctx, moves, target)
 }
 
 // clearUnseen removes the throttles of the target and of the cancelled moves,
 // when no other is in flight. Moves between log dirs cannot be seen, and keep their rate.
-func (t *tool) clearUnseen(ctx context.Context, controller kmsg.Requestor, cancelled map[plan.PartitionID]plan.Partition, target plan.Assignment) error {
+func (t *tool) clearUnseen(ctx context.Context, cancelled map[plan.PartitionID]plan.Partition, target plan.Assignment) error {
 	var involved []int32
 	for _, p := range cancelled {
 		involved = append(involved, p.Replicas...)
@@ -118,5 +92,5 @@ func (t *tool) clearUnseen(ctx context.Context, controller kmsg.Requestor, cance
 	for _, name := range topics {
 		deletions[topicResource(name)] = map[string]string{throttle.OutListConfig: "", throttle.InListConfig: ""}
 	}
-	return writeConfigs(ctx, controller, deletions)
+	return t.writeConfigs(ctx, deletions)
 }

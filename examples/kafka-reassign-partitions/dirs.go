@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/kmove/kmove/internal/admin"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -67,26 +66,19 @@ func (t *tool) startDirMoves(ctx context.Context, moves []dirMove) error {
 // askForDirs sends each broker its moves. One that does not have a replica yet
 // remembers the dir, and creates the replica there.
 func (t *tool) askForDirs(ctx context.Context, moves []dirMove) (started, waiting []dirMove, err error) {
-	byBroker := map[int32][]dirMove{}
-	for _, m := range moves {
-		byBroker[m.broker] = append(byBroker[m.broker], m)
+	list := make([]admin.DirMove, len(moves))
+	for i, m := range moves {
+		list[i] = admin.DirMove{Partition: m.id, Broker: m.broker, Dir: m.dir}
 	}
-	for _, broker := range slices.Sorted(maps.Keys(byBroker)) {
-		var req kadm.AlterReplicaLogDirsReq
-		for _, m := range byBroker[broker] {
-			req.Add(m.dir, kadm.TopicsSet{m.id.Topic: {m.id.Partition: {}}})
-		}
-		resp, err := kadm.NewClient(t.client).AlterBrokerReplicaLogDirs(ctx, broker, req)
-		for _, m := range byBroker[broker] {
-			switch err := cmp.Or(err, resp[m.id.Topic][m.id.Partition].Err); {
-			case err == nil:
-				started = append(started, m)
-			case errors.Is(err, kerr.ReplicaNotAvailable):
-				waiting = append(waiting, m)
-			default:
-				return started, waiting, m.failed(err)
-			}
+	for i, cause := range t.driver.StartDirMoves(ctx, list) {
+		switch {
+		case cause == nil:
+			started = append(started, moves[i])
+		case errors.Is(cause, kerr.ReplicaNotAvailable):
+			waiting = append(waiting, moves[i])
+		case err == nil:
+			err = moves[i].failed(cause)
 		}
 	}
-	return started, waiting, nil
+	return started, waiting, err
 }

@@ -27,7 +27,7 @@ func (t *tool) execute(ctx context.Context, target plan.Assignment) error {
 	if len(target) == 0 {
 		return stockf(emptyTarget)
 	}
-	if moves, err := listMoves(ctx, t.client); err != nil {
+	if moves, err := t.listMoves(ctx); err != nil {
 		return err
 	} else if len(moves) > 0 && !t.has(flagAdditional) {
 		return bareError(movesExist)
@@ -125,7 +125,7 @@ func (t *tool) start(ctx context.Context, s state, target plan.Assignment, refus
 	if _, _, err := t.askForDirs(ctx, fresh); err != nil {
 		return err
 	}
-	return submit(ctx, t.client, target, refused)
+	return t.submit(ctx, target, refused)
 }
 
 // mustRevert reports whether p's move must be cancelled before it gets a new

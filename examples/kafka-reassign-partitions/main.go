@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kmove/kmove/internal/kafka"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/reassign"
 	"github.com/kmove/kmove/reassign/connect"
@@ -38,8 +39,10 @@ type tool struct {
 	// out takes the stock tool's lines, errors included. Whatever it would not
 	// have said goes to notes, where scripts do not look.
 	out, notes io.Writer
-	client     *kgo.Client
-	kafka      reassign.Admin
+	// kafka and driver are one cluster. The driver takes the requests that the stock
+	// tool sends as they are, with none of the pacing and clean-up of a reassign.Runner.
+	kafka  reassign.Admin
+	driver *kafka.Driver
 }
 
 // bareError is a failure that the stock tool prints without "Error: " in front.
@@ -83,11 +86,13 @@ func (t *tool) do(ctx context.Context) error {
 	}
 	// Brokers' quotas and audit logs know the tool by this name.
 	opts = append([]kgo.Opt{kgo.ClientID("reassign-partitions-tool")}, opts...)
-	if t.client, err = kgo.NewClient(opts...); err != nil {
+	client, err := kgo.NewClient(opts...)
+	if err != nil {
 		return err
 	}
-	defer t.client.Close()
-	t.kafka = reassign.Kafka(t.client)
+	defer client.Close()
+	t.driver = kafka.New(client)
+	t.kafka = t.driver
 
 	var target plan.Assignment
 	if t.has(flagFile) {
@@ -97,7 +102,7 @@ func (t *tool) do(ctx context.Context) error {
 	}
 	switch {
 	case t.has(flagController):
-		return t.throughController(ctx, opts, target)
+		return t.throughController(ctx, client, opts, target)
 	case t.has(flagGenerate):
 		return t.generate(ctx)
 	case t.has(flagExecute):
@@ -107,7 +112,7 @@ func (t *tool) do(ctx context.Context) error {
 	case t.has(flagCancel):
 		return t.cancel(ctx, target)
 	}
-	return t.list(ctx, t.client)
+	return t.list(ctx)
 }
 
 func (t *tool) notef(format string, args ...any) {

@@ -2,17 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
+	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/kafka"
 	"github.com/kmove/kmove/plan"
 )
 
-func (t *tool) list(ctx context.Context, controller kmsg.Requestor) error {
-	moves, err := listMoves(ctx, controller)
+func (t *tool) list(ctx context.Context) error {
+	moves, err := t.listMoves(ctx)
 	if err != nil {
 		return err
 	}
@@ -36,64 +34,31 @@ func (t *tool) list(ctx context.Context, controller kmsg.Requestor) error {
 }
 
 // listMoves returns every reassignment in flight, also of topics that the caller may not describe.
-func listMoves(ctx context.Context, controller kmsg.Requestor) (map[plan.PartitionID]plan.Partition, error) {
-	resp, err := kmsg.NewPtrListPartitionReassignmentsRequest().RequestWith(ctx, controller)
-	if err == nil {
-		err = answer(resp.ErrorCode, resp.ErrorMessage)
-	}
+func (t *tool) listMoves(ctx context.Context) (map[plan.PartitionID]plan.Partition, error) {
+	found, err := t.driver.Reassignments(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("listing reassignments: %w", err)
 	}
 	moves := map[plan.PartitionID]plan.Partition{}
-	for _, topic := range resp.Topics {
-		for _, p := range topic.Partitions {
-			move := plan.Partition{Topic: topic.Topic, Partition: p.Partition, Replicas: p.Replicas, Adding: p.AddingReplicas, Removing: p.RemovingReplicas}
-			moves[move.ID()] = move
-		}
+	for id, r := range found {
+		moves[id] = plan.Partition{Topic: id.Topic, Partition: id.Partition, Replicas: r.Replicas, Adding: r.Adding, Removing: r.Removing}
 	}
 	return moves, nil
 }
 
-// submit sends every target in one request, and notes those that Kafka refuses.
-// A target without replicas cancels the partition's move.
-func submit(ctx context.Context, controller kmsg.Requestor, targets plan.Assignment, refused refusals) error {
-	if len(targets) == 0 {
-		return nil
+// submit sends every target in one request, as the stock tool does, and notes
+// those that Kafka refuses. A target without replicas cancels the partition's move.
+func (t *tool) submit(ctx context.Context, targets plan.Assignment, refused refusals) error {
+	var list []admin.Target
+	for id, to := range targets {
+		list = append(list, admin.Target{Partition: id, Replicas: to.Replicas, Cancel: to.Replicas == nil})
 	}
-	req := kmsg.NewPtrAlterPartitionAssignmentsRequest()
-	for _, id := range sortedIDs(targets) {
-		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != id.Topic {
-			req.Topics = append(req.Topics, kmsg.AlterPartitionAssignmentsRequestTopic{Topic: id.Topic})
-		}
-		topic := &req.Topics[len(req.Topics)-1]
-		topic.Partitions = append(topic.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{Partition: id.Partition, Replicas: targets[id].Replicas})
-	}
-	resp, err := req.RequestWith(ctx, controller)
-	if err != nil {
-		return fmt.Errorf("no answer from the controller; see with --list what it has taken: %w", err)
-	}
-	if err := answer(resp.ErrorCode, resp.ErrorMessage); err != nil {
-		for id := range targets {
-			refused[id] = err.Error()
-		}
-	}
-	for _, topic := range resp.Topics {
-		for _, p := range topic.Partitions {
-			if err := answer(p.ErrorCode, p.ErrorMessage); err != nil {
-				refused[plan.PartitionID{Topic: topic.Topic, Partition: p.Partition}] = err.Error()
-			}
+	for i, err := range t.driver.Reassign(ctx, list) {
+		if words, ok := kafka.BrokerWords(err); ok {
+			refused[list[i].Partition] = words
+		} else if err != nil {
+			return fmt.Errorf("no answer from the controller; see with --list what it has taken: %w", err)
 		}
 	}
 	return nil
-}
-
-// answer returns Kafka's error in its own words, or nil.
-func answer(code int16, message *string) error {
-	switch {
-	case code == 0:
-		return nil
-	case message != nil && *message != "":
-		return errors.New(*message)
-	}
-	return errors.New(kerr.TypedErrorForCode(code).Description)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/kmove/kmove/internal/kafka"
 	"github.com/kmove/kmove/throttle"
 )
 
@@ -23,9 +24,10 @@ func onFakeBroker(t *testing.T, key kmsg.Key, few int32, reply func(kmsg.Request
 		return reply(req), nil, asked.Add(1) <= few
 	})
 	b = newBench(t, "t-0 0")
-	b.client, err = kgo.NewClient(kgo.SeedBrokers(fake.ListenAddrs()...))
+	client, err := kgo.NewClient(kgo.SeedBrokers(fake.ListenAddrs()...))
 	must(t, err)
-	t.Cleanup(b.client.Close)
+	t.Cleanup(client.Close)
+	b.driver = kafka.New(client)
 	return b, asked
 }
 
@@ -45,7 +47,11 @@ func TestDirMoveWaitsForItsReplicaUntilTheTimeout(t *testing.T) {
 }
 
 func TestThrottleIsAwaitedUntilTheBrokerShowsIt(t *testing.T) {
-	b, asked := onFakeBroker(t, kmsg.DescribeConfigs, 2, kmsg.Request.ResponseKind)
+	b, asked := onFakeBroker(t, kmsg.DescribeConfigs, 2, func(req kmsg.Request) kmsg.Response {
+		resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
+		resp.Resources = []kmsg.DescribeConfigsResponseResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t"}}
+		return resp
+	})
 	must(t, b.enforce(t.Context(), wishes{0: {topicResource("t"): {throttle.OutListConfig: "0:0"}}}))
 	if n := asked.Load(); n != 3 {
 		t.Errorf("read %d times, and the third was the first to show it", n)

@@ -23,6 +23,8 @@ type Driver struct {
 	client *kgo.Client
 	// wholeBound is the constant of that name, except in tests.
 	wholeBound time.Duration
+	// only is the controller that gets every request, or nil to use the brokers.
+	only *kgo.Broker
 
 	mu sync.Mutex
 	// reader answers what any broker can. It is noBroker until one is chosen.

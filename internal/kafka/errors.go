@@ -37,6 +37,18 @@ type codeError struct {
 func (e *codeError) Error() string { return e.code.Message + ": " + e.message }
 func (e *codeError) Unwrap() error { return e.code }
 
+// BrokerWords returns what Kafka said in refusing a request: the message in its
+// reply, or else the usual one for its code. It is false if err has no code.
+func BrokerWords(err error) (string, bool) {
+	if worded, ok := errors.AsType[*codeError](err); ok {
+		return worded.message, true
+	}
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		return code.Description, true
+	}
+	return "", false
+}
+
 // failure turns a code in the reply to a request that needs a permission into
 // an error, or nil.
 func failure(code int16, message *string, needs acl) error {

@@ -152,6 +152,18 @@ func (d *Driver) describeLogDirs(ctx context.Context, q admin.DirQuery, bound ti
 
 // MoveDirs implements [admin.Driver].
 func (d *Driver) MoveDirs(ctx context.Context, moves []admin.DirMove) []error {
+	errs := d.StartDirMoves(ctx, moves)
+	for i, err := range errs {
+		if errors.Is(err, kerr.ReplicaNotAvailable) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+			errs[i] = nil // the broker has noted the dir for when the replica arrives
+		}
+	}
+	return errs
+}
+
+// StartDirMoves is [Driver.MoveDirs], but gives Kafka's code for a replica that
+// the broker does not hold yet.
+func (d *Driver) StartDirMoves(ctx context.Context, moves []admin.DirMove) []error {
 	errs := make([]error, len(moves))
 	scatter(len(moves), func(i int) int32 { return moves[i].Broker }, func(broker int32, indexes []int) {
 		dirs := map[string][]plan.PartitionID{}
@@ -172,9 +184,6 @@ func (d *Driver) MoveDirs(ctx context.Context, moves []admin.DirMove) []error {
 		if err == nil {
 			for _, t := range resp.Topics {
 				for _, p := range t.Partitions {
-					if p.ErrorCode == kerr.ReplicaNotAvailable.Code || p.ErrorCode == kerr.UnknownTopicOrPartition.Code {
-						p.ErrorCode = 0 // the broker has noted the dir for when the replica arrives
-					}
 					answers.set(partitionID(t.Topic, p.Partition), failure(p.ErrorCode, nil, alterCluster))
 				}
 			}

@@ -54,6 +54,9 @@ func exchange(ctx context.Context, to *kgo.Broker, req kmsg.Request, bound time.
 
 // ask sends a request to one broker, or to the reader for [admin.AnyBroker].
 func ask[R kmsg.Response](ctx context.Context, d *Driver, broker int32, req kmsg.Request, bound time.Duration) (R, error) {
+	if d.only != nil {
+		return askNode[R](ctx, d.only, req, bound)
+	}
 	var none R
 	if broker == admin.AnyBroker {
 		resp, _, err := askReader[R](ctx, d, req, bound)
@@ -101,7 +104,7 @@ func askController[R kmsg.Response](ctx context.Context, d *Driver, req kmsg.Req
 		resp, err := ask[R](ctx, d, to, req, bound+time.Second)
 		misled := err == nil && code(resp) == kerr.NotController.Code
 		gone := to != noBroker && errors.Is(err, admin.ErrUnreachable)
-		if !misled && !gone || attempt == 3 {
+		if !misled && !gone || attempt == 3 || d.only != nil {
 			return resp, err
 		}
 		if err := d.Sleep(ctx, time.Duration(attempt)*stagger); err != nil {

@@ -37,7 +37,7 @@ func (d *Driver) confirmUnknown(ctx context.Context, broker int32, answers map[r
 			topics = append(topics, r.name)
 		}
 	}
-	if len(topics) == 0 {
+	if len(topics) == 0 || d.only != nil { // the controller is always informed
 		return
 	}
 	meta, err := ask[*kmsg.MetadataResponse](ctx, d, broker, metadataRequest(topics), sized(brief, len(topics)))
