@@ -126,6 +126,9 @@ func (s settings) protocol() (string, error) {
 	case "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL":
 		return protocol, nil
 	case "":
+		if _, set := s["security.protocol"]; set {
+			return "", errors.New("security.protocol is empty; set it to " + choices)
+		}
 		// Java would go on in plaintext, which whoever wrote these did not mean.
 		if slices.ContainsFunc(s.keys(), concernsSecurity) {
 			return "", errors.New("there are ssl or sasl settings but no security.protocol; set it to " + choices)

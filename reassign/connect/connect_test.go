@@ -15,7 +15,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/youmark/pkcs8"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/kmove/kmove/internal/kafkatest"
@@ -97,6 +100,31 @@ func TestPasswordIsReadAsJavaReadsIt(t *testing.T) {
 				t.Errorf("sends %q, %v; want %q", got, err, want)
 			}
 		})
+	}
+}
+
+func TestAFileThatIsNotTextNeverGivesAPlaintextConnection(t *testing.T) {
+	in := func(e encoding.Encoding, text string) string {
+		encoded, err := e.NewEncoder().String(text)
+		kafkatest.Must(t, err)
+		return encoded
+	}
+	little, big := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	const file = ssl + "ssl.key.password=" + secret + "\n"
+	for name, c := range map[string]struct{ file, want string }{
+		"UTF-16LE with no mark":    {in(little, file), "line 1 is not text"},
+		"UTF-16BE with no mark":    {in(big, "# ours\n"+file), "line 1 is not text"},
+		"UTF-16 appended to ASCII": {"client.id=a\n" + in(little, file), "line 2 is not text"},
+		"UTF-32 with its mark":     {in(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), file), "line 1 is not text"},
+		"EBCDIC":                   {in(charmap.CodePage037, ssl), "outside ASCII"},
+		"zeros after a crash":      {strings.Repeat("\x00", 64), "line 1 is not text"},
+		"two files joined":         {"client.id=a\n\ufeff" + ssl, "outside ASCII"},
+		"copied from a page":       {"security.protocol\u00a0=\u00a0SSL", "outside ASCII"},
+	} {
+		_, err := connect.Options("127.0.0.1:1", kafkatest.File(t, c.file))
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), secret) {
+			t.Errorf("%s gives %v, want an error with %q", name, err, c.want)
+		}
 	}
 }
 
@@ -185,6 +213,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	)
 	for _, c := range []struct{ file, want string }{
 		{"security.protocol=TLS", `security.protocol "TLS" is unknown`},
+		{"security.protocol=", "security.protocol is empty"},
 		{login, "no security.protocol"},
 		{"security.protocol=SASL_SSL\n" + login, "GSSAPI"},
 		{"security.protocol=SASL_SSL\nsasl.mechanism=NTLM\n" + login, `"NTLM" is not supported`},

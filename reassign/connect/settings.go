@@ -36,16 +36,28 @@ func readProperties(path string) (map[string]string, error) {
 	}
 	// The parser takes a backslash before CRLF for the end of the value.
 	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
+	// The parser would make unknown keys of any bytes, and without security.protocol the connection is plaintext.
+	if at := controlCharacter.FindStringIndex(text); at != nil {
+		return nil, fmt.Errorf("line %d is not text; save the file as UTF-8, or as UTF-16 with a byte order mark", 1+strings.Count(text[:at[0]], "\n"))
+	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	parsed, err := loader.LoadBytes([]byte(text + "\n"))
 	if err != nil {
 		// The parser's own message can quote a value.
 		return nil, fmt.Errorf(`%s is not key=value, or has a bad \u escape; write a backslash as \\`, cmp.Or(lineNumber.FindString(err.Error()), "a line"))
 	}
+	if slices.ContainsFunc(parsed.Keys(), notASCII.MatchString) {
+		// The key is not shown, since it may be a stray line of a secret.
+		return nil, errors.New("a key has a character outside ASCII, such as a no-break space or a second byte order mark; type the keys again")
+	}
 	return parsed.Map(), nil
 }
 
-var lineNumber = regexp.MustCompile(`[Ll]ine \d+`)
+var (
+	lineNumber       = regexp.MustCompile(`[Ll]ine \d+`)
+	controlCharacter = regexp.MustCompile(`[\x00-\x08\x0b\x0e-\x1f]`)
+	notASCII         = regexp.MustCompile(`[[:^ascii:]]`)
+)
 
 // readFile reads a small file. Its errors leave the path out, for the caller to show or not.
 func readFile(path string) (data []byte, err error) {
