@@ -91,11 +91,13 @@ func checkKeys(text jsontext.Value, required []string, options json.Options) err
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if v := members[key]; strict && (v.Kind() == 'n' || len(bytes.Trim(v, "[]{} \t\r\n")) == 0) {
-			return invalid("the key %q is empty; fill it, or remove it", key)
+			return emptyKey(key)
 		}
 	}
 	return nil
 }
+
+func emptyKey(key string) error { return invalid("the key %q is empty; fill it, or remove it", key) }
 
 func missingKey(key string) error { return invalid("the key %q is missing", key) }
 

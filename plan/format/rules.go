@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/kmove/kmove/plan"
 )
 
@@ -32,6 +34,13 @@ func ReadRules(r io.Reader) (plan.Rules, error) {
 		in.fault(v.at, invalid(`the key "kmove_rules" is missing; a rules file starts with {"kmove_rules": %d`, rulesVersion))
 	}
 	in.fault(v.at, checkVersion("kmove_rules", version.Version, rulesVersion))
+	// An empty list of rules means what it says, but an empty ceiling is one that was forgotten.
+	var ceiling struct {
+		Fill jsontext.Value `json:"max_disk_fill"`
+	}
+	if decode(v, &ceiling, reading) == nil && ceiling.Fill.Kind() == 'n' {
+		in.fault(v.at, emptyKey("max_disk_fill"))
+	}
 	var file rulesFile
 	if len(in.faults) == 0 && !in.report(decode(v, &file, readingRules)) {
 		rules := plan.Rules(file.rulesJSON)

@@ -82,6 +82,7 @@ func TestMistakesInRulesAreNamed(t *testing.T) {
 		rule(`"brokers":{"ids":["1-3"]}`):              {"rules[1].brokers.ids[0]", `"1-3"`},
 		rule(`"brokers":{"racks":"a"}`):                {"racks", "a list"},
 		rule(`"brokers":{}`):                           {`"brokers" is empty`},
+		with(`"max_disk_fill":null`):                   {`"max_disk_fill" is empty`},
 		rule(`"leaders":null`):                         {`"leaders" is empty`},
 		with(`"brokers":[{"ids":[],"weight":2}]`):      {`"ids" is empty`},
 		with(`"brokers":[{"ids":null,"weight":2}]`):    {`"ids" is empty`},
