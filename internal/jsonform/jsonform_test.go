@@ -19,9 +19,6 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// packages are those whose public values must survive encoding/json.
-var packages = []string{"plan", "leader", "logdir", "throttle", "plan/relief", "reassign"}
-
 // publicTypes is set by the file that listPublicTypes generates.
 var publicTypes []reflect.Type
 
@@ -64,8 +61,17 @@ func TestEveryPublicValueRoundTrips(t *testing.T) {
 // listPublicTypes returns a build overlay that sets publicTypes.
 func listPublicTypes(t *testing.T) string {
 	var imports, types strings.Builder
-	for _, dir := range packages {
-		fmt.Fprintf(&imports, "%q\n", "github.com/kmove/kmove/"+dir)
+	const module = "github.com/kmove/kmove/"
+	packages, err := exec.CommandContext(t.Context(), "go", "list", "-find", module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for pkg := range strings.FieldsSeq(string(packages)) {
+		dir, ok := strings.CutPrefix(pkg, module)
+		if !ok || strings.HasPrefix(dir, "internal/") || strings.HasPrefix(dir, "examples/") {
+			continue
+		}
+		before := types.Len()
 		paths, _ := filepath.Glob(filepath.Join("../..", dir, "*.go"))
 		for _, path := range paths {
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
@@ -83,6 +89,9 @@ func listPublicTypes(t *testing.T) string {
 				_, isFunc := node.(*ast.FuncDecl)
 				return !isFunc
 			})
+		}
+		if types.Len() > before {
+			fmt.Fprintf(&imports, "%q\n", pkg)
 		}
 	}
 	source, overlay := filepath.Join(t.TempDir(), "types.go"), filepath.Join(t.TempDir(), "overlay.json")

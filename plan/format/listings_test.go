@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -136,6 +137,15 @@ func TestMergingLeavesFilesAsTheyWere(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, meaningOf(t, f)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestRacksFromJSON(t *testing.T) {
+	for _, text := range []string{`{"1":"a,b","2":""}`, `"1:a,2"`} {
+		var racks format.Racks
+		if err := json.Unmarshal([]byte(text), &racks); err != nil || len(racks) != 2 || !strings.HasPrefix(racks[1], "a") {
+			t.Errorf("%s gives %v, %v", text, racks, err)
+		}
 	}
 }
 

@@ -1,7 +1,9 @@
 package format
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +36,19 @@ func (r *Racks) UnmarshalText(text []byte) error {
 	}
 	*r = racks
 	return nil
+}
+
+// UnmarshalJSON reads the object that encoding/json writes for r, or a string
+// as [Racks.UnmarshalText] does.
+func (r *Racks) UnmarshalJSON(text []byte) error {
+	if !bytes.HasPrefix(text, []byte(`"`)) {
+		return json.Unmarshal(text, (*map[int32]string)(r))
+	}
+	var flag string
+	if err := json.Unmarshal(text, &flag); err != nil {
+		return err
+	}
+	return r.UnmarshalText([]byte(flag))
 }
 
 // Apply returns c with these racks in place of its own, where they are not
