@@ -39,6 +39,7 @@ type commands struct {
 	Cancel       cancelCmd       `cmd:"" group:"Run" help:"Stop a run, and revert the moves in flight."`
 	Rollback     rollbackCmd     `cmd:"" group:"Run" help:"Print the plan that undoes the run in a journal."`
 	Restore      restoreCmd      `cmd:"" group:"Run" help:"Bring back the followers that a journal's runs have shed."`
+	Autopilot    autopilotCmd    `cmd:"" group:"Run" help:"Heal and balance a cluster until interrupted. With --snapshot, rehearse that in memory."`
 	Throttle     throttleCmds    `cmd:"" group:"Chores" help:"Show and clear throttles, or throttle a broker's recovery."`
 	Topic        topicCmds       `cmd:"" group:"Chores" help:"List, describe, create, grow, configure and delete topics."`
 

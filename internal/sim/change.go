@@ -124,3 +124,19 @@ func (s *Cluster) RemoveThrottleSupport() {
 	defer s.mu.Unlock()
 	s.lacksRates = true
 }
+
+// SetFigures gives each of the partitions that still exists its Size and loads, as
+// SetSize and SetLoad do. It trusts the figures, and keeps the slice.
+func (s *Cluster) SetFigures(partitions []plan.Partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range partitions {
+		given := &partitions[i]
+		if p := s.topics[given.Topic].partition(given.Partition); p != nil {
+			p.grow(s.now)
+			p.given, p.traffic, p.limit, p.fixedSize = given, given.Traffic.Value, float64(given.Size.Value), true
+			p.end = max(p.end, p.start+p.limit)
+			p.grow(s.now)
+		}
+	}
+}

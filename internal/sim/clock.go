@@ -129,3 +129,19 @@ func (s *Cluster) sweep() {
 		each(s.topics, func(p *partition) { p.grow(s.now) })
 	}
 }
+
+// Quiet returns how long nothing will happen by itself, apart from logs growing,
+// up to the given limit.
+func (s *Cluster) Quiet(limit time.Duration) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.now < s.headless || slices.ContainsFunc(s.busy, (*partition).hasWork) {
+		return 0
+	}
+	for _, queue := range [...][]timer{s.news, s.timers} {
+		if len(queue) > 0 {
+			limit = min(limit, queue[0].at-s.now)
+		}
+	}
+	return limit
+}

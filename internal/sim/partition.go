@@ -44,6 +44,8 @@ type replica struct {
 	at, futureAt float64
 	// held and futureHeld are what their volumes have been charged.
 	held, futureHeld float64
+	// counted is how much of its present copy the cluster's total includes.
+	counted float64
 }
 
 func (p *partition) id() plan.PartitionID {
@@ -98,7 +100,7 @@ func (p *partition) wipe(r *replica) {
 func (r *replica) dropFuture() {
 	if r.future != nil {
 		r.future.volume.add(-r.futureHeld)
-		r.future, r.futureAt, r.futureHeld = nil, 0, 0
+		r.future, r.futureAt, r.futureHeld, r.counted = nil, 0, 0, 0
 	}
 }
 

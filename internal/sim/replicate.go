@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/throttle"
 )
 
@@ -70,6 +71,9 @@ func (s *Cluster) replicate(dt time.Duration) {
 		if f.got > f.partition.traffic*dt.Seconds() {
 			s.changed = s.now
 		}
+		if held := *at - f.partition.start; held > f.replica.counted && (f.disk || slices.Contains(f.partition.Adding, f.replica.broker.ID)) {
+			s.copied, f.replica.counted = s.copied+held-f.replica.counted, held
+		}
 		f.ended = f.got >= f.want
 	}
 	// Settling moves replicas in memory, so all are marked before any is settled.
@@ -89,7 +93,7 @@ func (s *Cluster) replicate(dt time.Duration) {
 }
 
 func (r *replica) catchUp(disk bool) {
-	if !disk {
+	if r.counted = 0; !disk {
 		r.inSync = true
 		return
 	}
@@ -196,4 +200,12 @@ func share(flows []flow) {
 			}
 		}
 	}
+}
+
+// Copied returns the bytes that reassignments and disk moves have copied, finished or
+// not. A copy counts with the most that it held, so what retention deleted meanwhile does not.
+func (s *Cluster) Copied() plan.Bytes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return plan.Bytes(s.copied + 0.5)
 }

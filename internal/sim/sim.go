@@ -55,6 +55,7 @@ type Cluster struct {
 
 	clock
 	flows    []flow
+	copied   float64 // see Copied
 	hook     func(Request) Fault
 	headless time.Duration // the controller is away until then
 

@@ -45,7 +45,11 @@ type Options struct {
 //
 // Its other methods do what other people and accidents do. They take effect at
 // once, and no fault applies to them.
-type Cluster struct{ sim *sim.Cluster }
+type Cluster struct {
+	sim *sim.Cluster
+	// first is the id of the first broker that New was given.
+	first int32
+}
 
 // New returns a cluster in the state c. A partition of unknown size is empty,
 // and one with traffic grows until its topic's retention stops it.
@@ -54,7 +58,11 @@ func New(c plan.Cluster, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{s}, nil
+	out := &Cluster{sim: s}
+	if len(c.Brokers) > 0 {
+		out.first = c.Brokers[0].ID
+	}
+	return out, nil
 }
 
 // Driver makes the cluster a [reassign.Admin].
