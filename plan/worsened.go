@@ -13,7 +13,7 @@ import (
 // planner could know.
 func (p Plan) warnings(c Cluster) []Warning {
 	out := slices.DeleteFunc(slices.Clone(p.Warnings), func(w Warning) bool { return w.Kind != WarnMissingData && w.Kind != WarnLeftOut })
-	if len(p.Changes)+len(p.Drained) > 0 {
+	if len(p.Changes)+len(p.Unclean)+len(p.Drained) > 0 {
 		book := c.book(rules.Options{})
 		out = slices.Concat(out, p.partitionWarnings(c, book), p.diskWarnings(c, book), p.capacityWarnings(c), p.leftoverWarnings(c))
 	}

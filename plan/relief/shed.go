@@ -49,7 +49,8 @@ func Shed(c plan.Cluster, opts ShedOptions) (plan.Plan, error) {
 	var kept []plan.Shortfall
 	for _, g := range k.givers {
 		g.enough = math.Inf(1)
-		for _, i := range g.held {
+		byName := func(i, j int) int { return k.Partitions[i].ID().Compare(k.Partitions[j].ID()) }
+		for _, i := range slices.SortedFunc(slices.Values(g.held), byName) {
 			if k.follows(g, i) {
 				why := k.keeps(i, k.rest(g, i), opts.Single)
 				kept = append(kept, undone(k.Partitions[i].ID(), plan.Cause(why.Cause), fmt.Sprintf("keeps its follower on broker %d, and so may others: %v", g.ID, why)))
