@@ -43,6 +43,7 @@ type applyCmd struct {
 	source
 	runFlags
 	startFlags
+	Replace bool `help:"Run it in place of the journal's unfinished plan. Copies that are still useful go on, at the run's rate unless one is given."`
 }
 
 func (cmd *applyCmd) Run(ctx context.Context, con *console) error {
@@ -55,20 +56,38 @@ func (cmd *applyCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	cfg, err := cmd.config(ctx, at, p)
+	if cmd.Replace && errors.Is(err, errNoRate) {
+		if run, unread := cmd.recorded(ctx, at); unread == nil && !run.Ended {
+			err = nil // the run has a rate
+		}
+	}
 	if err != nil {
 		return err
 	}
 	cfg.Accept = cmd.Accept
-	return cmd.apply(ctx, at, cfg, p)
+	if !cmd.Replace {
+		return cmd.apply(ctx, at, cfg, p)
+	}
+	return cmd.run(ctx, at, cfg, p, func(ctx context.Context, r *reassign.Runner) (reassign.Status, error) {
+		switch status, err := r.Replace(ctx, p); {
+		case errors.Is(err, reassign.ErrNoRun): // an empty plan, and no run for it to wind down
+			return r.Apply(ctx, p)
+		case err != nil:
+			return status, err
+		}
+		return r.Resume(ctx)
+	})
 }
 
-// apply sums p up and runs it.
 func (f runFlags) apply(ctx context.Context, at *site, cfg reassign.Config, p plan.Plan) error {
+	return f.run(ctx, at, cfg, p, func(ctx context.Context, r *reassign.Runner) (reassign.Status, error) { return r.Apply(ctx, p) })
+}
+
+// run sums p up, and carries out the action that runs it.
+func (f runFlags) run(ctx context.Context, at *site, cfg reassign.Config, p plan.Plan, act action) error {
 	at.con.say("%v", p)
 	if at.client != nil && !f.given() && slices.ContainsFunc(p.Changes, func(c plan.Change) bool { return c.Temporary }) {
 		return wrongCall("the plan sheds followers, and 'kmove restore' needs a record of which; give --journal or --journal-topic")
 	}
-	return f.drive(ctx, at, cfg, "resume", func(ctx context.Context, r *reassign.Runner) (reassign.Status, error) {
-		return r.Apply(ctx, p)
-	})
+	return f.drive(ctx, at, cfg, "resume", act)
 }

@@ -167,3 +167,40 @@ func TestProgress(t *testing.T) {
 		same(t, want, out.String())
 	}
 }
+
+func TestReplaceTakesThePlaceOfAnUnfinishedPlan(t *testing.T) {
+	sh := interrupted(t)
+	sh.ok("plan drain --snapshot mid.json --brokers 4 --redirect >drain.json")
+	sh.call(exitFailure, "apply --snapshot mid.json --journal j --throttle 1GiB drain.json").says("kmove resume --journal=j", "--replace")
+	same(t, 0, replicas(sh.ok("apply --snapshot mid.json --journal j --replace drain.json").asCluster())[3])
+
+	sh.ok("plan replace --snapshot c.json --map 1:4 >p.json")
+	sh.call(exitWrongCall, "apply --snapshot c.json --journal new --replace p.json").says("--throttle")
+	same(t, 0, replicas(sh.ok("apply --snapshot c.json --journal new --replace --throttle 1GiB p.json").asCluster())[0])
+}
+
+func TestWindDownFinishesOnlyTheCopiesInFlight(t *testing.T) {
+	sh := interrupted(t)
+	same(t, []int{8, 16, 16, 8, 0, 0}, replicas(sh.ok("resume --snapshot mid.json --journal j --wind-down").says("8 of 8").asCluster()))
+}
+
+func TestApplyObeysTheRules(t *testing.T) {
+	sh := newShell(t, grown)
+	sh.ok("plan replace --snapshot c.json --map 1:4 >p.json")
+	sh.write("rules.json", `{"kmove_rules": 1, "brokers": [{"ids": [4], "retired": true}]}`)
+	for _, command := range []string{"apply", "forecast"} {
+		sh.call(exitFailure, command+" --snapshot c.json --rules rules.json --throttle 1GiB p.json").says("broker 4", "retire")
+	}
+}
+
+func TestPausedRunContinuesOnRequest(t *testing.T) {
+	sh := interrupted(t)
+	kafka, err := reassigntest.New(sh.ok("snapshot --snapshot mid.json").asCluster(), reassigntest.Options{})
+	sh.must(err)
+	x := reassign.New(kafka, reassign.Config{Journal: reassign.FileJournal("j")})
+	x.Pause()
+	_, err = x.ResumeStep(t.Context())
+	sh.must(errors.Join(err, x.Close()))
+	sh.ok("status --snapshot mid.json --journal j").has(`{"held":"paused"}`)
+	same(t, 0, replicas(sh.ok("resume --snapshot mid.json --journal j --continue").asCluster())[0])
+}

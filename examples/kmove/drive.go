@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,8 +16,9 @@ import (
 // runFlags belong to every command that changes a cluster through the executor.
 type runFlags struct {
 	journalFlags
-	Verbose bool   `short:"v" help:"Say when each change starts and ends."`
-	Poll    period `placeholder:"10s" help:"The longest wait between two looks at the cluster (default: suited to the run)."`
+	Verbose    bool   `short:"v" help:"Say when each change starts and ends."`
+	Poll       period `placeholder:"10s" help:"The longest wait between two looks at the cluster (default: suited to the run)."`
+	StallLimit period `placeholder:"30m" help:"Give up on a change that is stalled for this long, and revert it (default: wait)."`
 }
 
 // action is a blocking call of a runner.
@@ -36,38 +36,56 @@ func (f runFlags) drive(ctx context.Context, at *site, cfg reassign.Config, agai
 	}
 	show := &progress{con: at.con, verbose: f.Verbose, forward: cfg.OnEvent}
 	cfg.OnEvent, cfg.PollInterval = show.event, time.Duration(f.Poll)
+	cfg.Rules, cfg.StallLimit = at.rules, time.Duration(f.StallLimit)
 	if at.memory != nil {
-		return rehearse(ctx, at.con, at.memory, cfg, act)
+		return f.explainRefusal(at, rehearse(ctx, at.con, at.memory, cfg, act))
 	}
 	cfg.OnStatus = show.status
 
 	// Only now is there anything to stop cleanly. A second signal kills.
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	running, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop)
-	status, err := act(ctx, reassign.New(admin, cfg))
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+	context.AfterFunc(running, stop)
+	runner := reassign.New(admin, cfg)
+	status, err := act(running, runner)
+	switch {
+	case errors.Is(err, reassign.ErrJournalGone) && status.Started && !status.Ended:
+		at.con.say("the journal is gone, so no other process could put the configs back; cancelling the run")
+		status, err = cancelRun(ctx, runner)
+	case running.Err() != nil && errors.Is(err, context.Canceled) && !errors.Is(err, reassign.ErrFenced):
 		err = errors.New("interrupted; any copies in flight go on under their throttle")
 	}
 	if !status.Started {
-		return err
+		return f.explainRefusal(at, err)
 	}
 	at.con.sayStatus(status)
 	at.con.sayOwed(status.Owed)
 	switch {
-	case !status.Ended:
-		err = errors.Join(err, errors.New(f.howToGoOn(again)))
+	case errors.Is(err, reassign.ErrFenced):
+		err = errors.Join(err, errors.New("once the other process has ended: "+f.howToGoOn(ctx, at, again)))
+	case !status.Ended || errors.Is(err, reassign.ErrJournalGone):
+		err = errors.Join(err, errors.New(f.howToGoOn(ctx, at, again)))
 	case len(status.Owed) > 0:
-		at.con.say("once their brokers are back: %s", f.howToGoOn(again))
+		at.con.say("once the cluster is repaired: %s", f.howToGoOn(ctx, at, again))
 	}
 	return errors.Join(err, at.con.print(statusJSON(status)))
 }
 
-func (f runFlags) howToGoOn(command string) string {
-	if !f.given() {
-		return "there is no journal: run the same command again to finish, and then 'kmove throttle clear' to remove the throttles left"
+// cancelRun cancels the run that only this runner remembers.
+func cancelRun(ctx context.Context, r *reassign.Runner) (reassign.Status, error) {
+	run, status, err := r.Inspect(ctx)
+	if err != nil {
+		return status, err
 	}
-	return fmt.Sprintf("to finish, run 'kmove %s %s' on this cluster", command, f.asFlag())
+	return r.Cancel(ctx, run.Plan)
+}
+
+// explainRefusal adds a remedy to the error of a run that has not started.
+func (f runFlags) explainRefusal(at *site, err error) error {
+	if f.given() && errors.Is(err, reassign.ErrBusy) {
+		return errors.Join(err, errors.New(f.howToGetTheJournal(at)))
+	}
+	return err
 }
 
 // rehearse carries out an action in memory, and prints the cluster as it ends up.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/reassign"
@@ -36,7 +35,7 @@ func (cmd *forecastCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	at := &site{con: con, files: c} // so that all that follows goes by this one look
+	at := &site{con: con, files: c, rules: c.Rules} // so that all that follows goes by this one look
 	p, err := at.readPlan(ctx, cmd.Plan, cmd.SkipStale)
 	if err != nil {
 		return err
@@ -49,10 +48,7 @@ func (cmd *forecastCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	con.say("copying %v takes about %v", o.Bytes, o.Duration.Round(time.Second))
-	if o.Bottleneck.Known {
-		con.say("broker %d is the bottleneck, and alone needs %v", o.Bottleneck.Value, o.Limit.Round(time.Second))
-	}
+	con.say("%v", o)
 	return con.print(forecastResult{
 		Seconds: o.Duration.Seconds(), LimitSeconds: o.Limit.Seconds(), Bottleneck: orNull(o.Bottleneck), Bytes: o.Bytes,
 		Throttle: limited(cfg.Throttle.Default.In),

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/reassign"
@@ -34,14 +32,10 @@ func (f journalFlags) journal(at *site) (reassign.Journal, error) {
 
 // asFlag returns the journal's flag as it would be typed into a shell.
 func (f journalFlags) asFlag() string {
-	flag, value := "--journal", string(cmp.Or(f.Journal, f.JournalTopic))
 	if f.Journal == "" {
-		flag = "--journal-topic"
+		return typed("--journal-topic", string(f.JournalTopic))
 	}
-	if strings.Trim(strings.ToLower(value), "abcdefghijklmnopqrstuvwxyz0123456789._-/") != "" {
-		value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-	}
-	return flag + "=" + value
+	return typed("--journal", string(f.Journal))
 }
 
 func (f journalFlags) recorded(ctx context.Context, at *site) (reassign.Run, error) {
@@ -109,6 +103,8 @@ type resumeCmd struct {
 	source
 	runFlags
 	paceFlags
+	WindDown bool `help:"Start nothing more: let the copies in flight finish, and put the configs back."`
+	Continue bool `help:"End a pause that the journal records."`
 }
 
 func (cmd *resumeCmd) Run(ctx context.Context, con *console) error {
@@ -124,6 +120,12 @@ func (cmd *resumeCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	return cmd.drive(ctx, at, cfg, "resume", func(ctx context.Context, r *reassign.Runner) (reassign.Status, error) {
+		if cmd.Continue {
+			r.Continue()
+		}
+		if cmd.WindDown {
+			return r.WindDown(ctx)
+		}
 		return r.Resume(ctx)
 	})
 }
@@ -143,7 +145,7 @@ func (cmd *cancelCmd) Run(ctx context.Context, con *console) error {
 		return r.Cancel(ctx, p)
 	})
 	if err == nil && !cmd.given() {
-		con.say("without a journal the run's throttles are unknown; 'kmove throttle clear' removes what is left")
+		con.say("without a journal the run's throttles are unknown; %s removes what is left", at.source.command("throttle clear"))
 	}
 	return err
 }
@@ -154,7 +156,8 @@ type rollbackCmd struct {
 }
 
 func (*rollbackCmd) Help() string {
-	return "A journal in a file is enough. With a source, the plan is checked against it and its risks are listed."
+	return "A journal in a file is enough. With a source, the plan is checked against it and its risks are listed. " +
+		"A live cluster is believed over the journal."
 }
 
 func (cmd *rollbackCmd) Run(ctx context.Context, con *console) (err error) {
@@ -166,11 +169,16 @@ func (cmd *rollbackCmd) Run(ctx context.Context, con *console) (err error) {
 		}
 	}
 	run, err := cmd.recorded(ctx, at)
+	if err == nil && cmd.live() {
+		// The cluster may show moves that a runner sent after it had lost the journal.
+		j, _ := cmd.journal(at) // recorded has checked it
+		run, _, err = reassign.New(reassign.Kafka(at.client), reassign.Config{Journal: j}).Inspect(ctx)
+	}
 	if err != nil {
 		return err
 	}
 	if !run.Ended {
-		return fmt.Errorf("the run has not ended, so moves may be in flight; first run 'kmove cancel %s'", cmd.asFlag())
+		return fmt.Errorf("the run has not ended, so moves may be in flight; first run %s", at.source.command("cancel", cmd.asFlag()))
 	}
 	p := run.Rollback
 	if checked {

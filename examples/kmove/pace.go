@@ -33,9 +33,7 @@ func (f rateFlags) config() (reassign.Config, error) {
 	for id, r := range f.BrokerThrottle {
 		cfg.Throttle.Brokers[id] = throttle.Rates{Out: throttle.Rate(r), In: throttle.Rate(r)}
 	}
-	if f.ThrottleCap > 0 {
-		cfg.Policy = throttle.Adaptive(throttle.Rate(f.ThrottleFloor), throttle.Rate(f.ThrottleCap))
-	}
+	cfg.Adaptive = reassign.RateRange{Floor: throttle.Rate(f.ThrottleFloor), Cap: throttle.Rate(f.ThrottleCap)}
 	return cfg, nil
 }
 
@@ -66,6 +64,8 @@ type startFlags struct {
 	SkipStale bool   `help:"Skip partitions that changed since the plan was made, and do not refuse the plan."`
 }
 
+const errNoRate = wrongCall("the plan copies data: give --throttle RATE, --throttle unlimited or --deadline")
+
 // config returns the settings for a run of p, which has a rate if it copies anything.
 func (f startFlags) config(ctx context.Context, at *site, p plan.Plan) (reassign.Config, error) {
 	cfg, err := f.paceFlags.config()
@@ -77,7 +77,7 @@ func (f startFlags) config(ctx context.Context, at *site, p plan.Plan) (reassign
 	case f.Deadline > 0 && cmp.Or(f.Throttle, f.DiskThrottle, f.ThrottleCap, rate(len(f.BrokerThrottle))) > 0:
 		return cfg, wrongCall("--deadline chooses the rate, and cannot go with a throttle")
 	case f.Deadline == 0 && cfg.Throttle.Validate(p) != nil:
-		return cfg, wrongCall("the plan copies data: give --throttle RATE, --throttle unlimited or --deadline")
+		return cfg, errNoRate
 	case f.Deadline == 0 || cost.Moves+cost.DiskMoves == 0:
 		return cfg, nil
 	}

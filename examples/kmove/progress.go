@@ -24,6 +24,8 @@ type progress struct {
 	// forward, if set, receives every event too.
 	forward  func(reassign.Event)
 	lastLine time.Time
+	// saidPaused is set once the pause of a resumed run has been explained.
+	saidPaused bool
 }
 
 func (p *progress) event(e reassign.Event) {
@@ -38,6 +40,10 @@ func (p *progress) event(e reassign.Event) {
 }
 
 func (p *progress) status(s reassign.Status) {
+	if s.Held == "paused" && !p.saidPaused {
+		p.saidPaused = true
+		p.con.say("the journal records a pause, so nothing new starts; to end it, stop this and resume with --continue")
+	}
 	switch {
 	case s.Ended:
 	case p.con.width() > 0:
@@ -93,7 +99,7 @@ func (con *console) drawStatus(s reassign.Status) {
 
 // sayStatus gives a status to people, with whatever in it may need them.
 func (con *console) sayStatus(s reassign.Status) {
-	if s.Ended && changes(s)+len(s.Debts) == 0 {
+	if s.Ended && changes(s)+s.Steps+len(s.Debts) == 0 {
 		con.say("the run has ended")
 	} else {
 		con.say("%v", s)
@@ -105,7 +111,7 @@ func (con *console) sayStatus(s reassign.Status) {
 		}
 	}
 	for _, c := range s.Conflicts {
-		notes = append(notes, fmt.Sprintf("someone else set %v", c))
+		notes = append(notes, fmt.Sprintf("someone else changed %v", c))
 	}
 	sayList(con, notes)
 }

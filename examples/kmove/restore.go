@@ -32,7 +32,7 @@ func (cmd *restoreCmd) Run(ctx context.Context, con *console) error {
 	case err != nil:
 		return err
 	case !run.Ended:
-		return fmt.Errorf("the journal's run has not ended; first run 'kmove resume %s', or cancel it", cmd.asFlag())
+		return fmt.Errorf("the journal's run has not ended; %s", cmd.howToGoOn(ctx, at, "resume"))
 	}
 	p, err := relief.Restore(c, relief.RestoreOptions{
 		Debts: run.Debts, Onto: cmd.Onto, Barred: cmd.Barred, MaxDiskFill: float64(cmd.MaxDiskFill), IgnoreRacks: cmd.IgnoreRacks,

@@ -52,6 +52,7 @@ type copyResult struct {
 }
 
 type statusResult struct {
+	RunID     string `json:"run_id,omitempty"`
 	Ended     bool   `json:"ended"`
 	Held      string `json:"held,omitempty"`
 	Queued    int    `json:"queued"`
@@ -60,6 +61,8 @@ type statusResult struct {
 	Skipped   int    `json:"skipped"`
 	Failed    int    `json:"failed"`
 	Cancelled int    `json:"cancelled"`
+	Steps     int    `json:"steps"`
+	StepsDone int    `json:"steps_done"`
 	copyResult
 	Throttle  *throttle.Rate  `json:"throttle_bytes_per_sec"`
 	Moves     []moveResult    `json:"moves"`
@@ -84,7 +87,7 @@ type debtResult struct {
 
 func statusJSON(s reassign.Status) statusResult {
 	return statusResult{
-		Ended: s.Ended, Held: s.Held,
+		RunID: s.RunID, Ended: s.Ended, Held: s.Held, Steps: s.Steps, StepsDone: s.StepsDone,
 		Queued: s.Queued, Running: s.Running, Done: s.Done, Skipped: s.Skipped, Failed: s.Failed, Cancelled: s.Cancelled,
 		copyResult: copyResult{s.BytesDone, s.BytesLeft, limited(s.Rate), seconds(s.ETA)},
 		Throttle:   limited(s.Throttle.Default.In),

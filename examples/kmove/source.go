@@ -26,7 +26,8 @@ func (s source) offline() bool { return len(s.Snapshot) > 0 }
 
 // site is an opened source.
 type site struct {
-	con *console
+	con    *console
+	source source
 	// client and options are set for a live cluster, and files for the other kind.
 	client  *kgo.Client
 	options []kgo.Opt
@@ -40,7 +41,7 @@ type site struct {
 
 // open reads the source's files, or readies a client for the rest of the command.
 func (s source) open(con *console) (*site, error) {
-	at := &site{con: con, racks: s.Racks}
+	at := &site{con: con, source: s, racks: s.Racks}
 	var err error
 	if s.Rules != "" {
 		if at.rules, err = readRules(s.Rules); err != nil {

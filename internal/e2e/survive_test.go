@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,7 +122,8 @@ func (m *migration) killAndResume(from, to int32, journal ...string) {
 	call := func(command string, rate throttle.Rate, more ...string) []string {
 		return slices.Concat([]string{command, "--bootstrap-server", m.Bootstrap(), "--throttle", bytesPerSecond(rate)}, journal, more)
 	}
-	first := exec.CommandContext(m.t.Context(), program, call("apply", crawl, file)...)
+	// To check an upgrade, name the kmove of an earlier release in this variable.
+	first := exec.CommandContext(m.t.Context(), cmp.Or(os.Getenv("KMOVE_EARLIER_RELEASE"), program), call("apply", crawl, file)...)
 	first.Stderr = m.t.Output()
 	kafkatest.Must(m.t, first.Start())
 	sameCopies := m.markCopies(to)

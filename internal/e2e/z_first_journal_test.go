@@ -39,7 +39,6 @@ func TestFirstJournalOutagesAndAFailedDisk(t *testing.T) {
 	if err := first.(journal.Preparer).Prepare(ctx, plan.Plan{Drained: []int32{1, 2, 3, 4}}); !errors.Is(err, plan.ErrImpossible) || len(snapshot().Topics) > 1 {
 		t.Errorf("with no room for the transaction log, Prepare gave %v and left %v", err, snapshot().Topics)
 	}
-	kafkatest.Must(t, first.(journal.Preparer).Prepare(ctx, drain))
 	_, err = reassign.New(kafka, reassign.Config{Throttle: throttle.At(10 * throttle.MiBps), Journal: first}).Apply(ctx, drain)
 	kafkatest.Must(t, err)
 	c := snapshot()
