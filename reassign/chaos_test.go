@@ -1,8 +1,6 @@
 package reassign_test
 
 import (
-	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -23,8 +21,9 @@ var chaosSeeds = flag.Int("seeds", 300, "how many seeds TestChaos runs")
 // with a leader, so that every change that nobody meddles with must succeed.
 const storm = 4 * time.Minute
 
-// TestChaos runs the executor on random plans under random faults, and kills it
-// before and after writes of every kind. Replay one seed with -run 'TestChaos/^17$'.
+// TestChaos runs the executor on random plans under random faults, replaces the
+// plans, and kills or pauses the executor before and after writes of every kind.
+// Replay one seed with -run 'TestChaos/^17$'.
 func TestChaos(t *testing.T) {
 	for seed := range *chaosSeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { newChaos(t, uint64(seed)).run() })
@@ -38,7 +37,17 @@ type chaos struct {
 	brokers int
 	plan    plan.Plan
 	referee *referee
-	cancel  bool // the run is to be cancelled from now on
+	journal *reassigntest.Journal
+
+	// calm is when the faults end. Until then, mortal and sleepy are the chances
+	// of a kill and of a pause at each write.
+	calm           time.Duration
+	mortal, sleepy float64
+	// leaky lets a request arrive after its process has lost the lock.
+	leaky   bool
+	running *process
+	next    *plan.Plan // is to replace the run's plan
+	cancel  bool       // the run is to be cancelled from now on
 }
 
 func (c *chaos) chance(p float64) bool { return c.rnd.Float64() < p }
@@ -84,15 +93,17 @@ func newChaos(t *testing.T, seed uint64) *chaos {
 		}
 	}
 	c.Advance(time.Minute)
-	c.makePlan()
+	c.plan, c.journal = c.planFrom(c.State()), new(reassigntest.Journal)
+	c.journal.UseLease(c.Cluster, chaosLease)
+	c.cfg.Journal = c.journal
 	c.cfg.Window = reassign.Window{Out: c.rnd.IntN(3), In: c.rnd.IntN(3), Total: c.rnd.IntN(5), Leaders: c.rnd.IntN(3), DiskBrokers: c.rnd.IntN(2)}
 	c.cfg.Accept = []plan.Risk{plan.RiskUnderMinISR}
 	c.referee = newReferee(c.world, c.plan, 20*c.opts.Latency+c.opts.Lag)
 	return c
 }
 
-func (c *chaos) makePlan() {
-	state, target := c.State(), plan.Assignment{}
+func (c *chaos) planFrom(state plan.Cluster) plan.Plan {
+	target := plan.Assignment{}
 	for _, p := range state.Partitions {
 		to := plan.Placement{Replicas: slices.Clone(p.Replicas)}
 		switch c.rnd.IntN(6) {
@@ -112,9 +123,9 @@ func (c *chaos) makePlan() {
 		}
 		target[p.ID()] = to
 	}
-	var err error
-	c.plan, err = plan.Assign(state, target)
+	p, err := plan.Assign(state, target)
 	c.must(err)
+	return p
 }
 
 // brew schedules the faults of the cluster.
@@ -170,66 +181,4 @@ func (c *chaos) brew() {
 			return c.Set(s)
 		})
 	}
-}
-
-func (c *chaos) run() {
-	c.brew()
-	calm := c.Elapsed() + storm
-	flaky, mortal := c.rnd.Float64()*0.15*float64(c.rnd.IntN(2)), c.rnd.Float64()*0.15
-	c.fault = func(reassigntest.Request) reassigntest.Fault {
-		if c.Elapsed() < calm && c.chance(flaky) {
-			return []reassigntest.Fault{reassigntest.Drop, reassigntest.LoseReply, reassigntest.Partial}[c.rnd.IntN(3)]
-		}
-		return reassigntest.NoFault
-	}
-	var kill func()
-	if c.chance(0.3) {
-		c.After(c.within(storm), func() {
-			c.cancel = true
-			kill()
-		})
-	}
-	for life := 0; ; life++ {
-		if life > 5000 {
-			c.t.Fatal("the run does not end")
-		}
-		ctx, stop := context.WithCancel(c.t.Context())
-		journal := &mortalJournal{Journal: c.referee.journal}
-		kill = func() {
-			journal.dead = true
-			stop()
-		}
-		journal.around = func() {
-			if c.Elapsed() < calm && c.chance(mortal) {
-				kill()
-			}
-		}
-		c.referee.around = journal.around
-		born := c.Elapsed()
-		s, err := c.live(ctx, journal)
-		stop()
-		if born >= calm || c.Elapsed() >= calm+time.Minute && !journal.dead {
-			c.referee.judge(s, err)
-			return
-		}
-		c.Advance(c.within(10 * time.Second))
-	}
-}
-
-// live is the life of one process.
-func (c *chaos) live(ctx context.Context, journal reassign.Journal) (reassign.Status, error) {
-	cfg := c.cfg
-	cfg.Journal, cfg.OnStatus, cfg.OnEvent = journal, c.referee.afterPass, c.referee.onEvent
-	cfg.Throttle = throttle.At(throttle.Rate(8+c.rnd.IntN(4)) * throttle.MiBps)
-	cfg.SkipStale = true
-	x := reassign.New(c.referee, cfg)
-	switch entries, _ := c.referee.journal.Read(ctx); {
-	case len(entries) == 0:
-		return x.Apply(ctx, c.plan)
-	case c.cancel:
-		if s, err := x.Cancel(ctx, c.plan); !errors.Is(err, reassign.ErrIncomplete) {
-			return s, err
-		}
-	}
-	return x.Resume(ctx)
 }

@@ -1,9 +1,11 @@
 package reassign_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,9 +26,16 @@ type referee struct {
 	w       *world
 	sim     *sim.Cluster
 	journal reassign.Journal
-	read    int // entries
+	// read counts the entries read so far, of the list that starts with first.
+	read    int
+	first   []byte
 	claimed map[reassign.Setting]bool
-	changes map[plan.PartitionID]plan.Change
+	// changes holds those of all the plans that were proposed, in order.
+	changes   map[plan.PartitionID][]plan.Change
+	cancelled bool
+	// outdated says that a pause has made the present pass's look old. late says
+	// that the next write goes out whatever its context says, and leaked that one has.
+	outdated, late, leaked bool
 	// around is called before and after each write.
 	around func()
 
@@ -36,6 +45,7 @@ type referee struct {
 	copies           map[plan.PartitionID]int
 	diskCopies       map[admin.DirMove]int
 	start            plan.Cluster
+	began            time.Time // when the cluster's clock started
 }
 
 type driver = admin.Driver
@@ -43,19 +53,38 @@ type driver = admin.Driver
 func newReferee(w *world, p plan.Plan, blind time.Duration) *referee {
 	r := &referee{
 		driver: w.Driver(), w: w, journal: w.cfg.Journal, blind: blind, disturbed: -time.Hour, start: w.State(),
-		changes: map[plan.PartitionID]plan.Change{}, meddled: map[plan.PartitionID]bool{},
+		began:   w.Now().Add(-w.Elapsed()),
+		changes: map[plan.PartitionID][]plan.Change{}, meddled: map[plan.PartitionID]bool{},
 		copies: map[plan.PartitionID]int{}, diskCopies: map[admin.DirMove]int{}, claimed: map[reassign.Setting]bool{},
 	}
 	r.sim, _ = r.driver.(*sim.Cluster)
-	for _, c := range p.Changes {
-		r.changes[c.ID()] = c
-	}
+	r.propose(p)
 	return r
+}
+
+// propose allows what a plan asks for, with one more copy of each partition in it.
+func (r *referee) propose(p plan.Plan) {
+	for _, c := range p.Changes {
+		r.changes[c.ID()] = append(r.changes[c.ID()], c)
+	}
+}
+
+func (r *referee) planned(id plan.PartitionID, ok func(plan.Change) bool) bool {
+	return slices.ContainsFunc(r.changes[id], ok)
+}
+
+// known reports whether some plan has the partition start from or go to these replicas.
+func (r *referee) known(id plan.PartitionID, replicas []int32) bool {
+	return r.planned(id, func(c plan.Change) bool {
+		return slices.Equal(replicas, c.To.Replicas) || slices.Equal(replicas, c.From.Replicas)
+	})
 }
 
 func (r *referee) Driver() admin.Driver { return r }
 
-func (r *referee) knowable() bool { return r.blind == 0 || r.w.Elapsed()-r.disturbed > r.blind }
+func (r *referee) knowable() bool {
+	return !r.outdated && !r.leaked && (r.blind == 0 || r.w.Elapsed()-r.disturbed > r.blind)
+}
 
 func (r *referee) foul(id plan.PartitionID, what string, p plan.Partition) {
 	r.w.t.Helper()
@@ -75,17 +104,17 @@ func (r *referee) expect(s reassign.Setting) {
 	}), s)
 }
 
-// write makes one write, and returns the states around it.
-func (r *referee) write(ctx context.Context, do func() []error) (before, after plan.Cluster, errs []error) {
+// write makes one write, and returns the states around it. The caller judges
+// them, and then calls around again.
+func (r *referee) write(ctx context.Context, do func(context.Context) []error) (before, after plan.Cluster, errs []error) {
+	r.late = false
 	r.around()
-	before = r.w.State()
-	errs = do()
-	after = r.w.State()
-	if r.around(); ctx.Err() != nil {
-		for i := range errs {
-			errs[i] = ctx.Err()
-		}
+	if before = r.w.State(); r.late {
+		r.leaked, errs = true, do(context.WithoutCancel(ctx))
+	} else {
+		errs = do(ctx)
 	}
+	after = r.w.State()
 	return before, after, errs
 }
 
@@ -93,6 +122,10 @@ func (r *referee) write(ctx context.Context, do func() []error) (before, after p
 func (r *referee) readClaims() {
 	entries, err := r.journal.Read(r.w.t.Context())
 	r.w.must(err)
+	if !bytes.Equal(r.first, entries[0]) {
+		r.first, r.read = entries[0], 0
+		clear(r.claimed)
+	}
 	for ; r.read < len(entries); r.read++ {
 		var entry struct {
 			Facts []struct {
@@ -116,25 +149,34 @@ func (r *referee) AlterConfigs(ctx context.Context, writes []admin.ConfigWrite) 
 			r.w.t.Fatalf("%+v is written before the journal has its earlier value", w)
 		}
 	}
-	_, _, errs := r.write(ctx, func() []error { return r.driver.AlterConfigs(ctx, writes) })
+	defer r.around()
+	_, _, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.AlterConfigs(ctx, writes) })
 	return errs
 }
 
 func (r *referee) Reassign(ctx context.Context, targets []admin.Target) []error {
-	before, after, errs := r.write(ctx, func() []error { return r.driver.Reassign(ctx, targets) })
+	defer r.around()
+	before, after, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.Reassign(ctx, targets) })
 	for _, t := range targets {
 		id := t.Partition
 		was, _ := before.Partition(id.Topic, id.Partition)
 		is, _ := after.Partition(id.Topic, id.Partition)
-		change, planned := r.changes[id]
-		if !planned || !t.Cancel && !slices.Equal(t.Replicas, change.To.Replicas) && !slices.Equal(t.Replicas, change.From.Replicas) {
+		if len(r.changes[id]) == 0 || !t.Cancel && !r.known(id, t.Replicas) && !r.meddled[id] {
 			r.foul(id, "a target that was not planned", is)
 		}
 		if slices.Equal(was.Replicas, is.Replicas) || !r.knowable() {
 			continue
 		}
-		if before.Topics[id.Topic].ID != r.start.Topics[id.Topic].ID || was.Moving() && !slices.Equal(was.To().Replicas, change.To.Replicas) {
+		if before.Topics[id.Topic].ID != r.start.Topics[id.Topic].ID || was.Moving() && !r.planned(id, func(c plan.Change) bool {
+			return slices.Equal(was.To().Replicas, c.To.Replicas) || c.Redirects()
+		}) {
 			r.foul(id, "someone else's partition was touched", was)
+		}
+		if was.Moving() && !t.Cancel && !slices.Equal(t.Replicas, was.To().Replicas) {
+			r.foul(id, "a new target for a moving partition", was)
+		}
+		if t.Cancel && !r.cancelled && !r.meddled[id] && !r.unwanted(was) {
+			r.foul(id, "a copy that every plan wants was cancelled", was)
 		}
 		if len(is.ISR) < min(before.Topics[id.Topic].MinISR, len(was.ISR), len(is.To().Replicas)) {
 			r.foul(id, "taken under min ISR", is)
@@ -143,13 +185,23 @@ func (r *referee) Reassign(ctx context.Context, targets []admin.Target) []error 
 			r.foul(id, "an unclean election", is)
 		}
 		if len(is.Adding) > 0 && !was.Moving() {
-			if r.copies[id]++; r.copies[id] > 1 && !r.meddled[id] {
+			if r.copies[id]++; r.copies[id] > len(r.changes[id]) && !r.meddled[id] {
 				r.foul(id, "a copy was restarted", is)
 			}
 			r.wantThrottled(is, true)
 		}
 	}
 	return errs
+}
+
+// unwanted reports whether a plan that came after the one which started p's move
+// does without a broker of its target, or keeps one that it removes.
+func (r *referee) unwanted(p plan.Partition) bool {
+	changes, target := r.changes[p.ID()], p.To()
+	first := slices.IndexFunc(changes, func(c plan.Change) bool { return slices.Equal(c.To.Replicas, target.Replicas) })
+	return slices.ContainsFunc(changes[first+1:], func(c plan.Change) bool {
+		return slices.ContainsFunc(p.Replicas, func(b int32) bool { return c.To.Has(b) != target.Has(b) })
+	})
 }
 
 func (r *referee) wantThrottled(p plan.Partition, bothSides bool) {
@@ -163,14 +215,16 @@ func (r *referee) wantThrottled(p plan.Partition, bothSides bool) {
 }
 
 func (r *referee) MoveDirs(ctx context.Context, moves []admin.DirMove) []error {
-	before, after, errs := r.write(ctx, func() []error { return r.driver.MoveDirs(ctx, moves) })
+	defer r.around()
+	before, after, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.MoveDirs(ctx, moves) })
 	for _, m := range moves {
 		was, _ := before.Partition(m.Partition.Topic, m.Partition.Partition)
 		is, _ := after.Partition(m.Partition.Topic, m.Partition.Partition)
-		if is.FutureDirs[m.Broker] == "" || was.FutureDirs[m.Broker] != "" || r.meddled[m.Partition] {
+		if is.FutureDirs[m.Broker] == "" || was.FutureDirs[m.Broker] != "" || r.meddled[m.Partition] || r.leaked {
 			continue
 		}
-		if r.diskCopies[m]++; r.diskCopies[m] > 1 || m.Dir != r.changes[m.Partition].To.Dir(m.Broker) {
+		r.diskCopies[m]++
+		if r.diskCopies[m] > len(r.changes[m.Partition]) || !r.planned(m.Partition, func(c plan.Change) bool { return c.To.Dir(m.Broker) == m.Dir }) {
 			r.foul(m.Partition, "a disk move that was restarted or not planned", is)
 		}
 	}
@@ -181,7 +235,7 @@ func (r *referee) MoveDirs(ctx context.Context, moves []admin.DirMove) []error {
 func (r *referee) wantDisksThrottled(c plan.Cluster) {
 	for _, p := range c.Partitions {
 		for b := range p.FutureDirs {
-			if !r.meddled[p.ID()] && r.w.setting("", b, throttle.DiskRateConfig) == "unset" {
+			if !r.meddled[p.ID()] && !r.leaked && r.w.setting("", b, throttle.DiskRateConfig) == "unset" {
 				r.foul(p.ID(), "a disk move without a throttle", p)
 			}
 		}
@@ -190,19 +244,21 @@ func (r *referee) wantDisksThrottled(c plan.Cluster) {
 
 func (r *referee) Elect(ctx context.Context, how admin.Election, ids []plan.PartitionID) []error {
 	for _, id := range ids {
-		if how != admin.Preferred || !r.changes[id].Elects() {
+		if how != admin.Preferred || len(r.changes[id]) < 2 && !r.planned(id, plan.Change.Elects) && !r.meddled[id] {
 			r.foul(id, "an election that was not planned", plan.Partition{})
 		}
 	}
-	_, _, errs := r.write(ctx, func() []error { return r.driver.Elect(ctx, how, ids) })
+	defer r.around()
+	_, _, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.Elect(ctx, how, ids) })
 	return errs
 }
 
 // afterPass checks that no copy of the run has lost its throttle.
-func (r *referee) afterPass(reassign.Status) {
+func (r *referee) afterPass() {
+	r.outdated = false
 	state := r.w.State()
 	for _, p := range state.Partitions {
-		if p.Moving() && !r.meddled[p.ID()] && r.copies[p.ID()] > 0 {
+		if p.Moving() && !r.meddled[p.ID()] && !r.leaked && r.copies[p.ID()] > 0 {
 			r.wantThrottled(p, false)
 		}
 	}
@@ -211,8 +267,8 @@ func (r *referee) afterPass(reassign.Status) {
 
 func (r *referee) onEvent(e reassign.Event) {
 	id := e.Move.Partition
-	if c := r.changes[id]; e.Move.State == reassign.Done && c.Elects() && r.knowable() && !r.meddled[id] {
-		if p, _ := r.w.State().Partition(id.Topic, id.Partition); p.CurrentLeader() != c.To.Replicas[0] {
+	if c := r.changes[id]; e.Move.State == reassign.Done && len(c) == 1 && c[0].Elects() && r.knowable() && !r.meddled[id] && r.disturbed < e.Time.Sub(r.began) {
+		if p, _ := r.w.State().Partition(id.Topic, id.Partition); p.CurrentLeader() != c[0].To.Replicas[0] {
 			r.foul(id, "done without its leader", p)
 		}
 	}
@@ -222,7 +278,7 @@ func (r *referee) onEvent(e reassign.Event) {
 func (r *referee) judge(s reassign.Status, err error) {
 	t := r.w.t
 	run, unread := reassign.ReadJournal(t.Context(), r.journal)
-	if err != nil && !errors.Is(err, reassign.ErrCancelled) && !errors.Is(err, reassign.ErrIncomplete) || unread != nil || !s.Ended || len(s.Owed) > 0 {
+	if err != nil && !errors.Is(err, reassign.ErrCancelled) && !errors.Is(err, reassign.ErrIncomplete) && !errors.Is(err, reassign.ErrReplaced) || unread != nil || !s.Ended || len(s.Owed) > 0 {
 		t.Fatalf("the run ended as %+v: %v, %v", s, err, unread)
 	}
 	r.w.Advance(time.Hour)
@@ -237,24 +293,38 @@ func (r *referee) judge(s reassign.Status, err error) {
 			continue
 		}
 		is, _ := state.Partition(id.Topic, id.Partition)
-		c, planned := r.changes[id]
-		moved := slices.ContainsFunc(run.Rollback.Changes, func(c plan.Change) bool { return c.ID() == id })
-		want := was.To()
-		if planned && (moved || !run.Cancelled) {
-			want = c.To
+		if is.Moving() || len(is.FutureDirs) > 0 {
+			r.foul(id, "still moving", is)
 		}
-		if !slices.Equal(is.Replicas, want.Replicas) || len(is.FutureDirs) > 0 {
-			r.foul(id, "not where it should be", is)
+		mine := func(c plan.Change) bool { return c.ID() == id }
+		from, to := was.Replicas, was.Replicas
+		if i := slices.IndexFunc(run.Rollback.Changes, mine); i >= 0 {
+			from, to = run.Rollback.Changes[i].From.Replicas, run.Rollback.Changes[i].To.Replicas
 		}
-		for _, b := range want.Replicas {
-			if dir := want.Dir(b); dir != "" && dir != is.To().Dir(b) && !run.Cancelled {
-				r.foul(id, "not in its dir", is)
-			}
+		if !slices.Equal(from, is.Replicas) || !slices.Equal(to, was.Replicas) {
+			r.foul(id, fmt.Sprintf("the rollback takes it from %v to %v, and it began at %v", from, to, was.Replicas), is)
+		}
+		if i := slices.IndexFunc(run.Plan.Changes, mine); i >= 0 && !run.Cancelled {
+			r.wantArrived(run.Plan.Changes[i], is)
 		}
 	}
 	for _, m := range s.Moves {
 		if !r.meddled[m.Partition] {
 			t.Errorf("nobody meddled with %+v", m)
+		}
+	}
+}
+
+func (r *referee) wantArrived(c plan.Change, is plan.Partition) {
+	// A change that only cancels knows the brokers to go back to, but not their order.
+	cancels := c.Redirects() && slices.Equal(c.From.Replicas, c.To.Replicas) && r.known(c.ID(), is.Replicas) &&
+		slices.Equal(slices.Sorted(slices.Values(is.Replicas)), slices.Sorted(slices.Values(c.To.Replicas)))
+	if !cancels && !slices.Equal(is.Replicas, c.To.Replicas) {
+		r.foul(c.ID(), "not where it should be", is)
+	}
+	for _, b := range c.To.Replicas {
+		if dir := c.To.Dir(b); dir != "" && dir != is.To().Dir(b) && (dir != c.From.Dir(b) || len(r.changes[c.ID()]) == 1) {
+			r.foul(c.ID(), "not in its dir", is)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/reassign"
 	"github.com/kmove/kmove/reassign/reassigntest"
@@ -236,6 +237,10 @@ type mortalWriter struct {
 func (j *mortalJournal) Lock(ctx context.Context) (reassign.JournalWriter, error) {
 	w, err := j.Journal.Lock(ctx)
 	return mortalWriter{w, j}, err
+}
+
+func (w mortalWriter) LeaseLeft() time.Duration {
+	return w.JournalWriter.(journal.Leased).LeaseLeft()
 }
 
 func (w mortalWriter) write(do func() error) error {

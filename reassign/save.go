@@ -10,10 +10,16 @@ import (
 	"github.com/kmove/kmove/internal/journal"
 )
 
+// staleTime is how old a pass may be when it writes. One that is older, and much
+// slower than the last, was held up, and what it saw of the cluster may not hold.
+const staleTime = 30 * time.Second
+
+var errStalePass = errors.New("the pass was held up")
+
 // send serves a request. One that changes the cluster follows an append, even of
 // no facts, and goes out only for as long as the journal's lease lasts.
 func (s *session) send(ctx context.Context, request engine.Request) (engine.Reply, error) {
-	if s.writer == nil || !engine.Writes(request) {
+	if !engine.Writes(request) {
 		return s.serve(ctx, request), nil
 	}
 	// If the process was paused since the append, another one renews the lease or fails.
@@ -25,10 +31,13 @@ func (s *session) send(ctx context.Context, request engine.Request) (engine.Repl
 			return engine.Reply{}, err
 		}
 	}
+	if s.driver.Now().Sub(s.passBegan) > max(staleTime, 2*s.lastPassTook) {
+		return engine.Reply{}, errStalePass
+	}
 	leased, stop := s.whileLeased(ctx)
 	defer stop()
 	reply := s.serve(leased, request)
-	if _, timed := s.writer.(journal.Leased); !timed || leased.Err() != nil || errors.Join(reply.Errs...) != nil {
+	if _, timed := s.writer.(journal.Leased); s.writer != nil && !timed || leased.Err() != nil || errors.Join(reply.Errs...) != nil {
 		s.sent = engine.Describe(request)
 	}
 	return reply, nil

@@ -27,6 +27,9 @@ type session struct {
 	policy throttle.Policy
 	// broken is the error that keeps the session from making further passes.
 	broken error
+	// passBegan and lastPassTook tell a pass that was held up from a slow cluster.
+	passBegan    time.Time
+	lastPassTook time.Duration
 
 	// mu guards the fields below. It is never held across I/O.
 	mu     sync.Mutex
@@ -72,9 +75,10 @@ func (s *session) pass(ctx context.Context, begin func(*engine.Run, time.Time) e
 			s.broken = errPanicked
 		}
 	}()
+	s.passBegan = s.driver.Now()
 	err := s.exchange(ctx, s.step(begin))
-	if errors.Is(err, ErrJournalGone) {
-		err = nil // the run goes on without it
+	if s.lastPassTook = s.driver.Now().Sub(s.passBegan); errors.Is(err, ErrJournalGone) || errors.Is(err, errStalePass) {
+		err = nil // the next pass goes on from a new look
 	}
 	returned = true
 	return err

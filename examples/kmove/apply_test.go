@@ -170,7 +170,7 @@ func TestProgress(t *testing.T) {
 
 func TestReplaceTakesThePlaceOfAnUnfinishedPlan(t *testing.T) {
 	sh := interrupted(t)
-	sh.ok("plan drain --snapshot mid.json --brokers 4 --redirect >drain.json")
+	sh.ok("plan drain --snapshot mid.json --remove 4 --redirect >drain.json")
 	sh.call(exitFailure, "apply --snapshot mid.json --journal j --throttle 1GiB drain.json").says("kmove resume --journal=j", "--replace")
 	same(t, 0, replicas(sh.ok("apply --snapshot mid.json --journal j --replace drain.json").asCluster())[3])
 

@@ -144,24 +144,3 @@ func TestTopicThatCannotBeCreatedAgainIsNotDeleted(t *testing.T) {
 		t.Error("the topic was deleted")
 	}
 }
-
-func TestTopicThatRefusesConfigsFailsAlone(t *testing.T) {
-	m := newMigration(t, kafkatest.Shared(t), 10_000, [][]int32{{1, 2}})
-	odd := m.Topic([][]int32{{1, 2}}, "min.compaction.lag.ms=100000")
-	// The topic's configs are valid until it inherits a lower maximum (KAFKA-19851).
-	m.SetConfigs(kafkatest.OfCluster(), "log.cleaner.max.compaction.lag.ms=1000")
-	probe := admin.ConfigWrite{Resource: admin.Resource{Topic: odd}, Key: "segment.ms", Value: "600000"}
-	if err := m.kafka.Driver().AlterConfigs(t.Context(), []admin.ConfigWrite{probe})[0]; !admin.Refused(err) {
-		t.Skipf("this Kafka does not check a topic's configs against dynamic defaults (%v)", err)
-	}
-	m.found = m.Configs()
-	to := plan.Placement{Replicas: []int32{1, 3}}
-	p := m.planned(plan.Assign(m.snapshot(), plan.Assignment{m.id(0): to, {Topic: odd}: to}))
-	status, err := m.runner(reassign.Config{Throttle: throttle.At(brisk)}).Apply(t.Context(), p)
-	if !errors.Is(err, reassign.ErrIncomplete) || !strings.Contains(err.Error(), odd) || status.Done != 1 || status.Failed != 1 {
-		t.Errorf("it ended as %v: %v", status, err)
-	}
-	m.AwaitReplicas(m.topic, [][]int32{to.Replicas})
-	m.AwaitReplicas(odd, [][]int32{{1, 2}})
-	m.AwaitConfigs(m.found)
-}

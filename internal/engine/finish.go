@@ -130,7 +130,7 @@ func (r *Run) Outcome() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.rec.Topics)) {
 		if mark := r.rec.Topics[name]; mark.Stage == journal.TopicFailed {
-			errs = append(errs, &plan.TopicError{Topic: name, Err: errors.New(mark.Detail)})
+			errs = append(errs, &plan.TopicError{Topic: name, Err: cmp.Or(r.steps.refusals[name], errors.New(mark.Detail))})
 		}
 	}
 	for _, id := range r.rec.Remaining {

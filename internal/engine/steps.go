@@ -25,12 +25,14 @@ type topicSteps struct {
 	awaited map[string]int
 	// deleted holds the topics that someone else has deleted.
 	deleted map[string]bool
+	// refusals holds Kafka's answer for each topic whose step it has refused.
+	refusals map[string]error
 	// announcedReady says that a recovery has told the caller to start its broker.
 	announcedReady bool
 }
 
 func newTopicSteps(rec *journal.Record) topicSteps {
-	t := topicSteps{cuts: map[string]*cut{}, awaited: map[string]int{}, deleted: map[string]bool{}}
+	t := topicSteps{cuts: map[string]*cut{}, awaited: map[string]int{}, deleted: map[string]bool{}, refusals: map[string]error{}}
 	for _, s := range rec.Plan.Cuts {
 		t.cuts[s.Topic] = newCut(s)
 	}
@@ -134,6 +136,7 @@ func (r *Run) stepError(topic string, err error) error {
 	case errors.Is(err, admin.ErrDenied) && !r.rec.Cancelled:
 		return wrapped
 	default:
+		r.steps.refusals[topic] = err
 		r.reach(topic, journal.TopicFailed, "Kafka refused: "+err.Error())
 	}
 	return nil
