@@ -65,7 +65,6 @@ var remedies = []struct {
 	hint    string
 }{
 	{reassign.ErrRisk, "", "Nothing was changed. To run a risk, name it with --accept."},
-	{reassign.ErrBusy, "", "'kmove status' shows the journal's run. Once no process is running it, 'kmove resume' or 'kmove cancel' ends it."},
 	{plan.ErrStale, "apply", "--skip-stale runs what is not stale."},
 	{plan.ErrImpossible, "plan drain", "--partial moves all that can be moved, and lists the rest."},
 	{plan.ErrNotFound, "plan", "A new, empty broker is in no file of Kafka's tools: add it with --racks 4, or with --racks 4:a if brokers have racks."},

@@ -65,8 +65,8 @@ func TestReplaceRollBackScaleOutAndHealUnderLoad(t *testing.T) {
 	m.step("the controller restarts")
 	kafkatest.Must(t, m.Cluster.RestartController(t.Context()))
 	m.Configs() // waits for the brokers to agree
-	if n := log.count(reassign.EventStalled, "still trying"); n > 0 {
-		t.Errorf("the controller's restart was reported as %d stalls", n)
+	if n := log.count(reassign.EventStalled, "still trying") + log.count(reassign.EventWarning, "advertised address"); n > 0 {
+		t.Errorf("%d events blame the controller's restart on moves or brokers", n)
 	}
 
 	m.step("a drain of broker 4 replaces it")

@@ -105,7 +105,7 @@ func askController[R kmsg.Response](ctx context.Context, d *Driver, req kmsg.Req
 		misled := err == nil && code(resp) == kerr.NotController.Code
 		gone := to != noBroker && errors.Is(err, admin.ErrUnreachable)
 		if !misled && !gone || attempt == 3 || d.only != nil {
-			return resp, err
+			return resp, d.blameController(ctx, err)
 		}
 		if err := d.Sleep(ctx, time.Duration(attempt)*stagger); err != nil {
 			return resp, err
@@ -119,6 +119,18 @@ func askController[R kmsg.Response](ctx context.Context, d *Driver, req kmsg.Req
 		d.controller = to
 		d.mu.Unlock()
 	}
+}
+
+// blameController rewords a request for the controller that got no reply while
+// the brokers answer others. A KRaft broker holds it until there is a controller.
+func (d *Driver) blameController(ctx context.Context, err error) error {
+	if !errors.Is(err, errNoReply) || d.only != nil {
+		return err
+	}
+	if _, _, unread := d.metadata(ctx, []string{}); unread != nil {
+		return err
+	}
+	return fmt.Errorf("the controller is %w, though the brokers answer (%w)", admin.ErrUnreachable, &codeError{kerr.RequestTimedOut, "no reply"})
 }
 
 func (d *Driver) forget(reader int32) {
