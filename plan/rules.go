@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 )
@@ -115,6 +116,54 @@ func (c Cluster) WithRulesApplied() Cluster {
 		}
 	}
 	return c
+}
+
+// UnmatchedRules lists the topic patterns, broker ids and racks that c's rules
+// name and c does not have. They are no error, since a rule may wait for a topic or
+// outlive a broker, but a misspelt one has no effect.
+func (c Cluster) UnmatchedRules() []string {
+	if c.Rules.Empty() {
+		return nil
+	}
+	topics, ids, racks := map[string]bool{}, map[int32]bool{}, map[string]bool{}
+	for _, b := range c.Brokers {
+		ids[b.ID], racks[b.Rack] = true, true
+	}
+	for i := range c.Partitions {
+		topics[c.Partitions[i].Topic] = true
+		for _, id := range c.Partitions[i].Replicas {
+			ids[id] = true
+		}
+	}
+	unmatched := map[string]bool{}
+	look := func(s Selector) {
+		for _, id := range s.IDs {
+			if !ids[id] {
+				unmatched[fmt.Sprint("broker ", id)] = true
+			}
+		}
+		for _, rack := range s.Racks {
+			if !racks[rack] {
+				unmatched[fmt.Sprintf("rack %q", rack)] = true
+			}
+		}
+	}
+	for _, r := range c.Rules.Brokers {
+		look(r.Selector)
+	}
+	for _, r := range c.Rules.Topics {
+		look(r.Brokers)
+		look(r.Leaders)
+		for _, site := range r.Spread {
+			look(site.Selector)
+		}
+		for _, pattern := range r.Topics {
+			if len(matching(topics, []string{pattern}, false, &faults{})) == 0 {
+				unmatched[fmt.Sprintf("topics %q", pattern)] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(unmatched))
 }
 
 func (r BrokerRule) figures() [4]Optional[float64] {

@@ -102,6 +102,7 @@ func (s sampledSource) print(ctx context.Context, con *console, measure bool, pl
 	if err != nil {
 		return err
 	}
+	con.sayUnmatched(c)
 	p, err := planFor(at, c)
 	if err != nil {
 		return err

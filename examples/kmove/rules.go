@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -56,7 +57,7 @@ func yamlToJSON(r io.Reader) ([]byte, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil, errors.New("the file is empty; a rules file starts with kmove_rules: 1")
 	} else if err != nil {
-		return nil, err
+		return nil, withQuotingHint(err, text)
 	}
 	for err = decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
 		if err != nil {
@@ -76,21 +77,45 @@ func yamlToJSON(r io.Reader) ([]byte, error) {
 	return json.Marshal(value)
 }
 
+// withQuotingHint explains the syntax error that a pattern such as *-dlq gives.
+func withQuotingHint(err error, text []byte) error {
+	if !regexp.MustCompile(`[-:\[,]\s*\*`).Match(text) {
+		return err
+	}
+	return fmt.Errorf("%w; a pattern that starts with * needs quotes", err)
+}
+
 // keepAsTyped stops YAML from reading a name as a date, and a broker id with a
-// leading zero as an octal number.
+// leading zero as an octal number. Keys, and numbers that JSON lacks, become
+// strings, so that the reader of rules can name them.
 func keepAsTyped(n *yaml.Node) error {
 	switch tag := n.ShortTag(); {
-	case tag == "!!timestamp":
+	case tag == "!!timestamp", tag == "!!float" && strings.ContainsAny(n.Value, "nN"): // .inf and .nan
 		n.Tag = "!!str"
 	case tag == "!!int" && len(n.Value) > 1 && n.Value[0] == '0':
 		return fmt.Errorf("line %d: write %s without the leading zero, or in quotes if it is a name", n.Line, n.Value)
 	}
-	for _, child := range n.Content {
+	for i, child := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 && child.Kind == yaml.ScalarNode && child.ShortTag() != "!!merge" {
+			child.Tag = "!!str"
+		}
 		if err := keepAsTyped(child); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sayUnmatched points out what the rules name and the cluster lacks. That is no
+// error, since a rule may wait for a topic or outlive a broker, but it may be a typo.
+func (con *console) sayUnmatched(c plan.Cluster) {
+	if names := c.UnmatchedRules(); len(names) > 0 {
+		const shown = 10
+		if len(names) > shown {
+			names = append(names[:shown], "...")
+		}
+		con.say("note: the rules name what the cluster does not have: %s", strings.Join(names, ", "))
+	}
 }
 
 type checkCmd struct{ sampledSource }
@@ -112,6 +137,7 @@ func (cmd *checkCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
+	con.sayUnmatched(c)
 	ifKnown := func(o plan.Optional[int32]) *int32 {
 		if !o.Known {
 			return nil
