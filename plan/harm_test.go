@@ -24,7 +24,9 @@ type request struct {
 	anyFactor bool
 	// neverFails says that whatever is wrong must come back as a shortfall.
 	neverFails bool
-	budget     plan.Budget
+	// settles says that a plan without shortfalls leaves a second run nothing to do.
+	settles bool
+	budget  plan.Budget
 }
 
 func with[O any](run func(plan.Cluster, O) (plan.Plan, error), opts O) planner {
@@ -50,20 +52,20 @@ func everyRequest(rng *rand.Rand, c plan.Cluster) []request {
 		return outcome.Plan, err
 	}
 	return []request{
-		{name: "generate", run: generating(plan.Options{Redirect: redirect})},
-		{name: "without", run: generating(plan.Options{Brokers: liveBut(c, broker), Balance: plan.ByCount, Redirect: redirect})},
+		{name: "generate", run: generating(plan.Options{Redirect: redirect}), settles: true},
+		{name: "without", run: generating(plan.Options{Brokers: liveBut(c, broker), Balance: plan.ByCount, Redirect: redirect}), settles: true},
 		{name: "budget", run: generating(plan.Options{Budget: budget, Redirect: redirect}), budget: budget},
-		{name: "topic", run: generating(plan.Options{Topics: only(topic), Redirect: redirect})},
+		{name: "topic", run: generating(plan.Options{Topics: only(topic), Redirect: redirect}), settles: true},
 		{name: "loads", run: balanceBy(plan.ByTraffic | plan.ByEgress | plan.ByFailover)},
-		{name: "drain", run: drainingBy(plan.DrainOptions{Brokers: one, Partial: true, Redirect: redirect}), neverFails: true},
-		{name: "heal", run: healing(plan.HealOptions{Redirect: redirect}), neverFails: true},
-		{name: "repair", run: with(plan.Repair, plan.RepairOptions{Partial: true, Redirect: redirect}), neverFails: true},
+		{name: "drain", run: drainingBy(plan.DrainOptions{Brokers: one, Partial: true, Redirect: redirect}), neverFails: true, settles: true},
+		{name: "heal", run: healing(plan.HealOptions{Redirect: redirect}), neverFails: true, settles: true},
+		{name: "repair", run: with(plan.Repair, plan.RepairOptions{Partial: true, Redirect: redirect}), neverFails: true, settles: true},
 		{name: "replace", run: with(plan.Replace, plan.ReplaceOptions{Successors: map[int32]int32{broker: (broker+2)%9 + 1}, Redirect: redirect})},
-		{name: "replicas", run: with(plan.SetReplicas, plan.ReplicaOptions{Factor: 1 + rng.IntN(3), Topics: only(topic), Redirect: redirect}), anyFactor: true},
-		{name: "leaders", run: with(leader.Rebalance, leader.Options{}), neverFails: true},
+		{name: "replicas", run: with(plan.SetReplicas, plan.ReplicaOptions{Factor: 1 + rng.IntN(3), Topics: only(topic), Redirect: redirect}), anyFactor: true, settles: true},
+		{name: "leaders", run: with(leader.Rebalance, leader.Options{}), neverFails: true, settles: true},
 		{name: "leaders-by-load", run: with(leader.Rebalance, leader.Options{Balance: plan.ByEgress})},
-		{name: "demote", run: with(leader.Demote, leader.DemoteOptions{Brokers: one}), neverFails: true},
-		{name: "elect", run: with(leader.Elect, leader.ElectOptions{}), neverFails: true},
+		{name: "demote", run: with(leader.Demote, leader.DemoteOptions{Brokers: one}), neverFails: true, settles: true},
+		{name: "elect", run: with(leader.Elect, leader.ElectOptions{}), neverFails: true, settles: true},
 		{name: "disks", run: with(logdir.Rebalance, logdir.Options{})},
 		{name: "empty-disk", run: with(logdir.Empty, logdir.EmptyOptions{Dirs: []logdir.Dir{{Broker: broker, Path: "/a"}}})},
 		{name: "shift", run: with(relief.ShiftLeaders, relief.ShiftOptions{Hot: one})},
@@ -128,6 +130,11 @@ func harmless(t *testing.T, c plan.Cluster, r request) plan.Plan {
 	for _, w := range p.Warnings {
 		if w.Kind == plan.WarnDegraded || w.Kind == plan.WarnDiskFill && c.Rules.MaxDiskFill > 0 {
 			t.Errorf("no planner may do this, even with a warning: %v\n%v", w, p)
+		}
+	}
+	if r.settles && len(p.Shortfalls) == 0 {
+		if second, err := r.run(c.After(p)); err != nil || !second.Empty() {
+			t.Errorf("after\n%v\na second run gave %v and\n%v", p, err, second)
 		}
 	}
 	if r.name == "heal" {

@@ -53,7 +53,7 @@ func TestWrongCalls(t *testing.T) {
 		"cancel --snapshot c.json":                                               "--journal FILE",
 		"restore --snapshot c.json":                                              "--journal FILE",
 		"rollback":                                                               "--journal FILE",
-		"top --snapshot c.json --by count":                                       "traffic or bytes",
+		"top --snapshot c.json --by count":                                       "one of bytes,traffic",
 		"throttle recover --snapshot c.json --broker 1":                          "--throttle RATE",
 		"throttle recover --snapshot c.json --broker 1,2 --throttle 1MB":         "one broker",
 		"topic config orders --snapshot c.json --set a=b":                        "needs a live cluster",

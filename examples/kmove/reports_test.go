@@ -12,15 +12,15 @@ import (
 // The tests in this file run on situations that Kafka operators have reported,
 // each a folder of testdata/reports.
 
-// report is a shell in one of those folders, with the flags that name its files.
-type report struct {
+// situation is a shell in one of those folders, with the flags that name its files.
+type situation struct {
 	shell
 	source string
 }
 
-func openReport(t *testing.T, name string, flags ...string) report {
+func openReport(t *testing.T, name string, flags ...string) situation {
 	t.Chdir(filepath.Join("testdata", "reports", name))
-	r := report{shell: shell{T: t}}
+	r := situation{shell: shell{T: t}}
 	files, err := filepath.Glob("*")
 	r.must(err)
 	for _, file := range files {
@@ -34,7 +34,7 @@ func openReport(t *testing.T, name string, flags ...string) report {
 }
 
 // plan runs a planner, and checks that the plan declares whatever it makes worse.
-func (r report) plan(line string) (output, plan.Plan, plan.Cluster) {
+func (r situation) plan(line string) (output, plan.Plan, plan.Cluster) {
 	r.Helper()
 	out := r.ok("plan " + line + r.source)
 	p := out.asPlan()

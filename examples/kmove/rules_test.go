@@ -42,14 +42,14 @@ func (sh *shell) settle(planner string) plan.Plan {
 
 func TestTheManualsTenantPool(t *testing.T) {
 	rules, printed := manualBlock(t, "A pool for a tenant", "yaml"), manualBlock(t, "A pool for a tenant", "text")
-	sh := newShell(t, "broker 1..9 rack=a,b,c\nbilling-events-0..5 1..6 rf=3 size=1GiB\norders-0..8 1..9 rf=3 size=1GiB")
+	sh := newShell(t, "broker 1..9 rack=a,b,c\nbilling-events-0..2 1..6 rf=3 size=1GiB\norders-0..8 1..9 rf=3 size=1GiB")
 	sh.write("rules.yaml", rules)
 	sh.call(exitFailure, "check --snapshot c.json --rules rules.yaml").says(slices.Collect(strings.Lines(printed))...)
 
-	same(t, 18+9, sh.settle("repair").Cost().Moves)
-	same(t, []int{6, 6, 6}, replicas(sh.cluster)[6:])
+	same(t, 9+9, sh.settle("repair").Cost().Moves)
+	same(t, []int{3, 3, 3}, replicas(sh.cluster)[6:])
 	sh.settle("drain --remove 1")
-	same(t, []int{6, 6, 6}, replicas(sh.cluster)[6:])
+	same(t, []int{3, 3, 3}, replicas(sh.cluster)[6:])
 	sh.call(exitFailure, "plan drain --remove 7 --snapshot c.json --rules rules.yaml").says(`topic "billing-events"`, "rule 1 (billing-*)")
 }
 
