@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/internal/journal/store"
 )
 
 // FileJournal returns the journal in a file, which is created when first
@@ -16,9 +16,9 @@ import (
 // half written is passed over, and dropped by the next writer. A file that is
 // damaged in any other way, is no journal, or comes from a newer release fails
 // with [ErrBadJournal] and stays as it is.
-func FileJournal(path string) Journal { return fileJournal{journal.File(path)} }
+func FileJournal(path string) Journal { return fileJournal{store.File(path)} }
 
-type fileJournal struct{ journal.File }
+type fileJournal struct{ store.File }
 
 func (j fileJournal) Lock(ctx context.Context) (JournalWriter, error) { return j.File.Lock(ctx) }
 
@@ -45,9 +45,9 @@ func (j fileJournal) Lock(ctx context.Context) (JournalWriter, error) { return j
 // the topic, a new run removes the last at once; without, compaction keeps the
 // remains of old runs to about the size of the largest.
 func TopicJournal(topic string, opts ...kgo.Opt) Journal {
-	return topicJournal{journal.NewTopic(topic, opts...)}
+	return topicJournal{store.NewTopic(topic, opts...)}
 }
 
-type topicJournal struct{ *journal.Topic }
+type topicJournal struct{ *store.Topic }
 
 func (j topicJournal) Lock(ctx context.Context) (JournalWriter, error) { return j.Topic.Lock(ctx) }

@@ -1,8 +1,5 @@
-// Package journal is the stored form of a run: the entries that describe it,
-// and the two stores that keep a list of entries, [File] and [Topic].
-//
-// A store knows nothing about what its entries mean. Both stored layouts are
-// released, so every later version must read them.
+// Package journal is the record of a run, and its stored form: a list of entries,
+// which any [Store] can keep. It does no I/O.
 package journal
 
 import (
@@ -50,6 +47,4 @@ var (
 	ErrBad = errors.New("unusable journal")
 	// ErrGone reports that the file or topic was deleted while its writer held the lock.
 	ErrGone = errors.New("the journal is gone")
-
-	errClosed = errors.New("the journal's writer is closed")
 )

@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"context"
@@ -11,11 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/internal/kafka"
 	"github.com/kmove/kmove/plan"
 )
 
-// Topic is the [Store] in a Kafka topic. See reassign.TopicJournal.
+// Topic is the [journal.Store] in a Kafka topic. See reassign.TopicJournal.
 type Topic struct {
 	topic string
 	opts  []kgo.Opt
@@ -24,7 +25,7 @@ type Topic struct {
 	Lease time.Duration
 }
 
-var _ Store = (*Topic)(nil)
+var _ journal.Store = (*Topic)(nil)
 
 // NewTopic returns the store in a topic. opts say how to connect.
 func NewTopic(topic string, opts ...kgo.Opt) *Topic {
@@ -64,12 +65,12 @@ func (j *Topic) explain(err error) error {
 		err = fmt.Errorf("%w: grant this principal the ACLs Create, Read and Write on the topic, and Write on the transactional id %q (%w)",
 			admin.ErrDenied, j.transactionalID(), err)
 	case is(kerr.ProducerFenced, kerr.InvalidProducerEpoch):
-		err = fmt.Errorf("%w: this runner has lost the lock, as happens when another takes over (%w)", ErrBusy, err)
+		err = fmt.Errorf("%w: this runner has lost the lock, as happens when another takes over (%w)", journal.ErrBusy, err)
 	}
 	return fmt.Errorf("journal in topic %q: %w", j.topic, err)
 }
 
-// Read implements [Store].
+// Read implements [journal.Store].
 func (j *Topic) Read(ctx context.Context) ([][]byte, error) {
 	var log topicLog
 	err := j.withSession(func(v topicSession) error {
@@ -93,7 +94,7 @@ type topicSession struct {
 
 func (j *Topic) withSession(do func(topicSession) error) error {
 	if j.topic == "" {
-		return fmt.Errorf("%w: the name of its topic is empty", ErrBad)
+		return fmt.Errorf("%w: the name of its topic is empty", journal.ErrBad)
 	}
 	plain, err := j.client(kgo.DisableIdempotentWrite()) // which takes an ACL of its own before Kafka 2.8
 	if err != nil {
@@ -114,7 +115,7 @@ func (v topicSession) exists(ctx context.Context) (bool, error) {
 		}
 		switch p := view.Partitions[0]; {
 		case p.TopicSize > 1:
-			return false, fmt.Errorf("%w: the topic has %d partitions and a journal has one; name a topic that is used for nothing else", ErrBad, p.TopicSize)
+			return false, fmt.Errorf("%w: the topic has %d partitions and a journal has one; name a topic that is used for nothing else", journal.ErrBad, p.TopicSize)
 		case !errors.Is(p.Err, kerr.UnknownTopicOrPartition):
 			return p.Err == nil, p.Err
 		}
@@ -179,7 +180,7 @@ func (v topicSession) catchUp(ctx context.Context, log *topicLog) error {
 			bad = log.check()
 		}
 		if bad != nil {
-			return fmt.Errorf("%w: %w", ErrBad, bad)
+			return fmt.Errorf("%w: %w", journal.ErrBad, bad)
 		}
 		return nil
 	}

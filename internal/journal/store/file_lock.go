@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"github.com/gofrs/flock"
+
+	"github.com/kmove/kmove/internal/journal"
 )
 
 // fileLock is an exclusive lock on a file. It ends when the process does.
@@ -15,13 +17,13 @@ type fileLock struct {
 	legacy io.Closer
 }
 
-// tryLock creates path if need be and locks it, or fails with [ErrBusy].
+// tryLock creates path if need be and locks it, or fails with [journal.ErrBusy].
 func tryLock(path string) (*fileLock, error) {
 	l := flock.New(path, flock.SetFlag(os.O_RDWR|os.O_CREATE)) // NFS locks only a file that is open for writing
 	if ok, err := l.TryLock(); err != nil {
 		return nil, err
 	} else if !ok {
-		return nil, ErrBusy
+		return nil, journal.ErrBusy
 	}
 	legacy, err := tryLegacyLock(path)
 	if err != nil {

@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"cmp"
@@ -10,14 +10,16 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+
+	"github.com/kmove/kmove/internal/journal"
 )
 
-// File is the [Store] in the file of this name. See reassign.FileJournal.
+// File is the [journal.Store] in the file of this name. See reassign.FileJournal.
 type File string
 
-var _ Store = File("")
+var _ journal.Store = File("")
 
-// Read implements [Store].
+// Read implements [journal.Store].
 func (j File) Read(ctx context.Context) ([][]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -29,10 +31,10 @@ func (j File) Read(ctx context.Context) ([][]byte, error) {
 // readFile is [parseFile] for a file, which need not exist.
 func readFile(path string) (entries [][]byte, whole int, err error) {
 	if path == "" {
-		return nil, 0, fmt.Errorf("%w: the name of its file is empty", ErrBad)
+		return nil, 0, fmt.Errorf("%w: the name of its file is empty", journal.ErrBad)
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, 0, fmt.Errorf("%w %s: it is not a regular file; name one", ErrBad, path)
+		return nil, 0, fmt.Errorf("%w %s: it is not a regular file; name one", journal.ErrBad, path)
 	}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -41,13 +43,13 @@ func readFile(path string) (entries [][]byte, whole int, err error) {
 		return nil, 0, fmt.Errorf("reading the journal: %w", err)
 	}
 	if entries, whole, err = parseFile(data); err != nil {
-		return nil, 0, fmt.Errorf("%w %s: %w", ErrBad, path, err)
+		return nil, 0, fmt.Errorf("%w %s: %w", journal.ErrBad, path, err)
 	}
 	return entries, whole, nil
 }
 
-// Lock implements [Store].
-func (j File) Lock(ctx context.Context) (Writer, error) {
+// Lock implements [journal.Store].
+func (j File) Lock(ctx context.Context) (journal.Writer, error) {
 	// Reading first keeps a lock file from appearing beside what is no journal.
 	if _, err := j.Read(ctx); err != nil {
 		return nil, err
@@ -81,8 +83,8 @@ func (w *fileWriter) open(name string) (err error) {
 	if err == nil {
 		w.lock, err = tryLock(w.path + ".lock")
 	}
-	if errors.Is(err, ErrBusy) {
-		return fmt.Errorf("%w: another runner holds the journal %s; wait for it or stop it", ErrBusy, name)
+	if errors.Is(err, journal.ErrBusy) {
+		return fmt.Errorf("%w: another runner holds the journal %s; wait for it or stop it", journal.ErrBusy, name)
 	} else if err != nil {
 		return fmt.Errorf("locking the journal: %w", err)
 	}
@@ -182,7 +184,7 @@ func (w *fileWriter) checkFiles() error {
 	switch named, err := os.Stat(w.path); {
 	case os.SameFile(opened, named):
 	case errors.Is(err, fs.ErrNotExist) || err == nil && named.Size() == 0: // a refused Lock leaves an empty file
-		return fmt.Errorf("%w: %s was removed or replaced during the run", ErrGone, w.path)
+		return fmt.Errorf("%w: %s was removed or replaced during the run", journal.ErrGone, w.path)
 	default:
 		return cmp.Or(err, fmt.Errorf("%s was removed or replaced during the run", w.path))
 	}

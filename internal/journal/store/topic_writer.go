@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/internal/kafka"
 )
 
@@ -43,7 +44,7 @@ type topicWriter struct {
 	expires atomic.Pointer[time.Time]
 }
 
-var _ Leased = (*topicWriter)(nil)
+var _ journal.Leased = (*topicWriter)(nil)
 
 // newWriter fences every earlier writer and starts the heartbeat.
 func (j *Topic) newWriter(ctx context.Context) (*topicWriter, error) {
@@ -85,7 +86,7 @@ func (j *Topic) newWriter(ctx context.Context) (*topicWriter, error) {
 	return w, nil
 }
 
-var errTopicGone = fmt.Errorf("%w: the topic was deleted during the run", ErrGone)
+var errTopicGone = fmt.Errorf("%w: the topic was deleted during the run", journal.ErrGone)
 
 // everyBeat calls f in the background at the pace of the heartbeat, until the writer ends.
 func (w *topicWriter) everyBeat(f func()) {
@@ -110,7 +111,7 @@ func (w *topicWriter) deleted() bool {
 	return err == nil && !exists
 }
 
-// LeaseLeft implements [Leased].
+// LeaseLeft implements [journal.Leased].
 func (w *topicWriter) LeaseLeft() time.Duration {
 	expires := w.expires.Load()
 	if expires == nil || w.life.Err() != nil {
@@ -231,7 +232,7 @@ func (w *topicWriter) Close() error {
 		}))
 	}
 	w.stop(errClosed)
-	if errors.Is(err, ErrBusy) || errors.Is(err, ErrGone) {
+	if errors.Is(err, journal.ErrBusy) || errors.Is(err, journal.ErrGone) {
 		return nil // there was no lock left to give up
 	}
 	return err

@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 )
 
 // topicReplicas is the replication factor of a journal topic, if the cluster is large enough.
@@ -86,7 +87,7 @@ func (v topicSession) checkRetention(ctx context.Context) error {
 		}
 	}
 	if deletes && limited {
-		return fmt.Errorf("%w: the topic's records expire; set its cleanup.policy to compact, or name a topic that does not exist yet", ErrBad)
+		return fmt.Errorf("%w: the topic's records expire; set its cleanup.policy to compact, or name a topic that does not exist yet", journal.ErrBad)
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 //go:build !windows
 
-package journal
+package store
 
 import "io"
 

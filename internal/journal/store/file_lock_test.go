@@ -1,6 +1,6 @@
 //go:build unix && !aix && !solaris
 
-package journal_test
+package store_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/internal/journal/store"
 )
 
 // lockAsFirstRelease makes the calls with which the first release locks a journal.
@@ -24,11 +25,11 @@ func TestFileLockAndTheFirstReleaseExcludeEachOther(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
 	old, err := lockAsFirstRelease(t, path)
 	noError(t, err)
-	if _, err := journal.File(path).Lock(t.Context()); !errors.Is(err, journal.ErrBusy) {
+	if _, err := store.File(path).Lock(t.Context()); !errors.Is(err, journal.ErrBusy) {
 		t.Fatalf("while the first release holds it, Lock gave %v", err)
 	}
 	noError(t, old.Close())
-	w, err := journal.File(path).Lock(t.Context())
+	w, err := store.File(path).Lock(t.Context())
 	noError(t, err, w.Reset(t.Context(), nil))
 	if _, err := lockAsFirstRelease(t, path); !errors.Is(err, syscall.EWOULDBLOCK) {
 		t.Errorf("while it is held, the first release got %v", err)
@@ -51,13 +52,13 @@ func TestOnlyADeletedFileIsGone(t *testing.T) {
 		"the lock, which is then lost": {[]string{".lock"}, false, false},
 	} {
 		path := filepath.Join(t.TempDir(), "journal")
-		w, err := journal.File(path).Lock(t.Context())
+		w, err := store.File(path).Lock(t.Context())
 		noError(t, err)
 		for _, suffix := range c.remove {
 			noError(t, os.Remove(path+suffix))
 		}
 		if c.rival {
-			_ = appendToJournal(t.Context(), public{journal.File(path)}, "rival") // refused unless the lock went too
+			_ = appendToJournal(t.Context(), public{store.File(path)}, "rival") // refused unless the lock went too
 		}
 		if err := w.Append(t.Context(), nil); err == nil || errors.Is(err, journal.ErrGone) != c.gone {
 			t.Errorf("after removing %s, Append gave %v", name, err)

@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"context"
@@ -7,14 +7,16 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/kmove/kmove/internal/journal"
 )
 
-var errTopicHeld = fmt.Errorf("%w: another runner holds it; wait for it or stop it", ErrBusy)
+var errTopicHeld = fmt.Errorf("%w: another runner holds it; wait for it or stop it", journal.ErrBusy)
 
-// Lock implements [Store]. It waits until the last holder has gone silent, claims
+// Lock implements [journal.Store]. It waits until the last holder has gone silent, claims
 // the lock, and only then fences that holder. Fencing keeps the journal safe, and
 // the wait keeps a healthy runner from being fenced.
-func (j *Topic) Lock(ctx context.Context) (Writer, error) {
+func (j *Topic) Lock(ctx context.Context) (journal.Writer, error) {
 	var w *topicWriter
 	err := j.withSession(func(v topicSession) error {
 		exists, err := v.exists(ctx)

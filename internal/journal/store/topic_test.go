@@ -1,4 +1,4 @@
-package journal_test
+package store_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kmove/kmove/internal/journal"
+	"github.com/kmove/kmove/internal/journal/store"
 	"github.com/kmove/kmove/reassign"
 	"github.com/kmove/kmove/reassign/reassigntest"
 )
@@ -74,7 +75,7 @@ func startJournalBroker(t *testing.T) journalBroker {
 }
 
 func (b journalBroker) journal(topic string, opts ...kgo.Opt) reassign.Journal {
-	j := journal.NewTopic(topic, append(opts, b.seeds)...)
+	j := store.NewTopic(topic, append(opts, b.seeds)...)
 	j.Lease = lease
 	return public{j}
 }
@@ -101,7 +102,7 @@ func TestTopicJournalIsTakenOverFromADeadRunner(t *testing.T) {
 	if err := dead.Append(t.Context(), []byte("plan")); err != nil {
 		t.Fatal(err)
 	}
-	journal.Abandon(dead)
+	store.Abandon(dead)
 	// It died in the middle of a Reset.
 	producer, err := kgo.NewClient(b.seeds, kgo.TransactionalID("kmove-journal"))
 	noError(t, err, producer.BeginTransaction(), producer.ProduceSync(t.Context(), &kgo.Record{

@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"cmp"
@@ -14,15 +14,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/kmove/kmove/internal/admin"
+	"github.com/kmove/kmove/internal/journal"
 	"github.com/kmove/kmove/plan"
 )
 
 // transactionLog is the topic that Kafka creates for the first transactional producer.
 const transactionLog = "__transaction_state"
 
-var _ Preparer = (*Topic)(nil)
+var _ journal.Preparer = (*Topic)(nil)
 
-// Prepare implements [Preparer] for the journal's topic and Kafka's transaction
+// Prepare implements [journal.Preparer] for the journal's topic and Kafka's transaction
 // log. Both are still empty when they are moved, so they need no throttle.
 func (j *Topic) Prepare(ctx context.Context, p plan.Plan) error {
 	return j.withSession(func(v topicSession) error {

@@ -1,4 +1,4 @@
-package journal
+package store
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/kmove/kmove/internal/journal"
 )
 
 // tryLegacyLock locks the byte that the first release locks. Windows locks
@@ -19,7 +21,7 @@ func tryLegacyLock(path string) (io.Closer, error) {
 	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
 	err = windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, &windows.Overlapped{OffsetHigh: math.MaxInt32})
 	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
-		err = ErrBusy
+		err = journal.ErrBusy
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
