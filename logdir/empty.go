@@ -40,7 +40,6 @@ func Empty(c plan.Cluster, opts EmptyOptions) (plan.Plan, error) {
 	}
 	out := plan.Plan{MaxDiskFill: hs.ceiling}
 	left := leftovers{}
-	leaving := map[int32][]move{}
 	var moves []move
 	hs.each(func(m move) {
 		switch {
@@ -50,19 +49,23 @@ func Empty(c plan.Cluster, opts EmptyOptions) (plan.Plan, error) {
 		case m.busy():
 			left.add(m, plan.CauseMoving)
 		default:
-			// A replica stays on its volume if it can, where it needs no more room.
-			if m.to = m.host.disks.DirOn(m.host.disks.VolumeOf(m.from)); m.to == "" {
-				leaving[m.host.ID] = append(leaving[m.host.ID], m)
-			} else {
-				moves = append(moves, m.make())
-			}
+			moves = append(moves, m)
 			out.Bound.DiskMoves++
 			out.Bound.Bytes += m.partition.Size.Value
 		}
 	})
-	for _, id := range slices.Sorted(maps.Keys(leaving)) {
-		hs.byID[id].pack(leaving[id], hs.ceiling)
-		moves = append(moves, leaving[id]...)
+	leaving := map[*host][]*move{}
+	for i := range moves {
+		// A replica stays on its volume if it can, where it needs no more room.
+		m := &moves[i]
+		if m.to = m.host.disks.DirOn(m.host.disks.VolumeOf(m.from)); m.to != "" {
+			m.make()
+		} else {
+			leaving[m.host] = append(leaving[m.host], m)
+		}
+	}
+	for h, its := range leaving {
+		h.pack(its, hs.ceiling)
 	}
 	if opts.Budget != (plan.Budget{}) {
 		slices.SortStableFunc(moves, func(a, b move) int { return cmp.Compare(b.size(), a.size()) })

@@ -181,7 +181,7 @@ func (h *host) mapped() error {
 
 // pack chooses a dir for each of the host's moves, and leaves it empty where there
 // is no room. With no ceiling it stays under the default one if they all fit there.
-func (h *host) pack(moves []move, ceiling float64) {
+func (h *host) pack(moves []*move, ceiling float64) {
 	sizes := make([]int64, len(moves))
 	for i, m := range moves {
 		sizes[i] = m.size()

@@ -23,7 +23,7 @@ func Place(c plan.Cluster, p plan.Plan) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	arrivals, targets := map[int32][]move{}, map[int32][]*plan.Placement{}
+	arrivals, targets := map[int32][]*move{}, map[int32][]*plan.Placement{}
 	p.Changes = slices.Clone(p.Changes)
 	for i := range p.Changes {
 		ch := &p.Changes[i]
@@ -32,7 +32,7 @@ func Place(c plan.Cluster, p plan.Plan) (plan.Plan, error) {
 			// A replica that has arrived since p was made has a dir by now.
 			if h := hs.byID[id]; h != nil && len(h.LogDirs) > 1 {
 				if m := h.replica(hs.partition(ch.ID())); m.from == "" {
-					arrivals[id], targets[id] = append(arrivals[id], m), append(targets[id], &ch.To)
+					arrivals[id], targets[id] = append(arrivals[id], &m), append(targets[id], &ch.To)
 				}
 			}
 		}
