@@ -27,7 +27,7 @@ func BenchmarkQuestions(b *testing.B) {
 	ask("each", "failures", func() int { return len(must(resilience.Each(c))) })
 	ask("waves", "waves", func() int { return len(must(resilience.RestartWaves(c, resilience.WaveOptions{})).Waves) })
 	ask("size", "above-bound", func() int {
-		s := must(resilience.Size(c, resilience.SizeOptions{Growth: 2}))
+		s := must(resilience.Size(c, resilience.SizeOptions{Growth: 2.1}))
 		return s.Brokers - s.Least
 	})
 }

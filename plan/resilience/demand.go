@@ -18,6 +18,8 @@ type sizer struct {
 	// rows lists the rows of the table that have capacities and figures.
 	rows      []int
 	unchecked []string
+	// needed holds the aims that earlier trials could not do without.
+	needed plan.Aim
 	// limit is the highest utilisation allowed, by row.
 	limit loads
 	// demand is the grown load, by replication factor.

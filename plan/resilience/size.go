@@ -137,7 +137,7 @@ func inRack(rack string) string {
 // adds more like the largest. It never removes a broker that a topic rule names
 // by id, or that holds replicas which no plan may move, and it adds none to a pool
 // that is given by ids. It tries counts with [plan.Generate], and accepts one only
-// if [WhatIf] confirms the plan, so it costs a few times what one plan does.
+// if [WhatIf] confirms the plan, so it costs from one plan to about ten.
 //
 // The error is [plan.ErrMissingData] if no resource has both capacities and load
 // figures, and [plan.ErrImpossible] if more brokers do not help.

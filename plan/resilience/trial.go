@@ -76,7 +76,7 @@ func (z *sizer) try(brokers []plan.Broker) (trial, error) {
 	if above(strain[row], 1) {
 		return trial{lacking: z.table[row].Name, why: "they lack the capacity for the " + z.table[row].Name}, nil
 	}
-	opts := plan.Options{Balance: z.aimsFor(row), Tolerance: max(tightTolerance, min(plan.DefaultTolerance, (1/strain[row]-1)/2))}
+	opts := plan.Options{Balance: z.aimsFor(row) | z.needed, Tolerance: max(tightTolerance, min(plan.DefaultTolerance, (1/strain[row]-1)/2))}
 	for _, b := range brokers {
 		opts.Brokers = append(opts.Brokers, b.ID)
 	}
@@ -91,7 +91,7 @@ func (z *sizer) try(brokers []plan.Broker) (trial, error) {
 		case err != nil || t.over == 0:
 			return t, err
 		case !opts.Balance.Has(t.over):
-			opts.Balance |= t.over
+			opts.Balance, z.needed = opts.Balance|t.over, z.needed|t.over
 		case opts.Tolerance > tightTolerance && t.strain < 1+2*opts.Tolerance:
 			opts.Tolerance = tightTolerance
 		default:
