@@ -69,7 +69,7 @@ func (m *model) outage(f Failure) (outage, error) {
 	if len(f.Brokers)+len(f.Racks)+len(f.Disks) == 0 {
 		return o, fmt.Errorf("%w: nothing is lost; name a broker, a rack or a disk", plan.ErrInvalid)
 	}
-	if _, err := m.named(f.Brokers); err != nil {
+	if err := m.checkIDs(f.Brokers); err != nil {
 		return o, err
 	}
 	for _, rack := range f.Racks {
@@ -101,7 +101,7 @@ func (m *model) outage(f Failure) (outage, error) {
 }
 
 func (m *model) failDisk(o *outage, d Disk) error {
-	if _, err := m.named([]int32{d.Broker}); err != nil {
+	if err := m.checkIDs([]int32{d.Broker}); err != nil {
 		return err
 	}
 	b := m.broker(d.Broker)

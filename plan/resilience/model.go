@@ -85,19 +85,17 @@ func (m *model) replaceLostLeaders() {
 
 func (m *model) broker(id int32) *broker { return &m.brokers[m.index.Find(id)] }
 
-// named returns the brokers with the given ids, which must exist and be distinct.
-func (m *model) named(ids []int32) ([]*broker, error) {
-	var out []*broker
+// checkIDs refuses ids that the cluster lacks, or that are given twice.
+func (m *model) checkIDs(ids []int32) error {
 	for i, id := range ids {
 		switch {
 		case m.index.Find(id) < 0:
-			return nil, brokerError(id, "%w: the cluster has no such broker; name one of %s", plan.ErrNotFound, few(m.index.IDs))
+			return brokerError(id, "%w: the cluster has no such broker; name one of %s", plan.ErrNotFound, few(m.index.IDs))
 		case slices.Contains(ids[:i], id):
-			return nil, brokerError(id, "%w: named twice; keep one", plan.ErrInvalid)
+			return brokerError(id, "%w: named twice; keep one", plan.ErrInvalid)
 		}
-		out = append(out, m.broker(id))
 	}
-	return out, nil
+	return nil
 }
 
 func brokerError(id int32, format string, args ...any) error {

@@ -99,7 +99,7 @@ func RestartWaves(c plan.Cluster, opts WaveOptions) (Schedule, error) {
 		return Schedule{}, err
 	}
 	for _, ids := range [][]int32{opts.Brokers, opts.Apart} {
-		if _, err := m.named(ids); err != nil {
+		if err := m.checkIDs(ids); err != nil {
 			return Schedule{}, err
 		}
 	}
