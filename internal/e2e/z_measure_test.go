@@ -34,6 +34,7 @@ func TestMeasuring(t *testing.T) {
 		t.Skip(err)
 	}
 	kafkatest.Must(t, err)
+	kafkatest.Example(t, "kmove") // building it later would disturb the rates
 	authorizer := "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 	if in.Version.ZooKeeper() {
 		authorizer = "kafka.security.authorizer.AclAuthorizer"

@@ -94,13 +94,20 @@ func Value() []byte {
 	return value
 }
 
-// Produce writes perSecond[i] records a second to partition i of a topic.
+// Produce writes perSecond[i] records a second to partition i of a topic. It does
+// not make up for a stall, which would come as a burst that a busy machine never works off.
 func (c *Clients) Produce(topic string, codec kgo.CompressionCodec, perSecond ...int) {
-	began, sent := time.Now(), make([]int, len(perSecond))
-	c.run(append(launch.ProducerOptions(), kgo.ProducerBatchCompression(codec)), func(ctx context.Context, client *kgo.Client) {
+	const longestStep = 500 * time.Millisecond
+	last, due := time.Now(), make([]float64, len(perSecond))
+	// Waiting for followers, one small batch at a time, would cap the rate on a busy machine.
+	opts := append(launch.ProducerOptions(), kgo.ProducerBatchCompression(codec),
+		kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
+	c.run(opts, func(ctx context.Context, client *kgo.Client) {
+		step := min(time.Since(last), longestStep)
+		last = time.Now()
 		var records []*kgo.Record
 		for p, rate := range perSecond {
-			for due := int(time.Since(began).Seconds() * float64(rate)); sent[p] < due; sent[p]++ {
+			for due[p] += step.Seconds() * float64(rate); due[p] >= 1; due[p]-- {
 				records = append(records, &kgo.Record{Topic: topic, Partition: int32(p), Key: []byte(rand.Text()), Value: Value()})
 			}
 		}
