@@ -132,19 +132,27 @@ func (d *pass) large(all []Imbalance, situation string) []Imbalance {
 }
 
 // trackUneven times an imbalance of the smoothed loads, and returns what is large in the
-// means since it began. Those forget a spike at once, and follow a lasting rise in full.
+// means since it began, which follow a lasting rise in full. The time starts again unless
+// most single samples are uneven too, since a spike can keep any mean up for hours.
 func (d *pass) trackUneven(smoothed []Imbalance, situation string) []Imbalance {
 	recent := smoothed
 	if len(smoothed) > 0 && !d.mem.UnevenSince.IsZero() {
 		all, _ := d.imbalances(d.averaged(true))
 		recent = slices.DeleteFunc(d.large(all, situation), Imbalance.counted)
+		if d.o.Measured || d.sampled && !d.NeedsLoad() {
+			all, _ = d.imbalances(d.c)
+			if d.mem.Votes++; len(slices.DeleteFunc(d.large(all, situation), Imbalance.counted)) == 0 {
+				d.mem.Votes -= 3
+			}
+		}
 	}
+	outvoted := d.mem.Votes < -2 || d.mem.Votes < 0 && !d.now.Before(d.mem.UnevenSince.Add(d.Patience))
 	switch {
 	case len(smoothed) == 0 || d.running:
 		d.mem.UnevenSince = time.Time{}
 		return nil
-	case len(recent) == 0 || d.mem.UnevenSince.IsZero():
-		d.mem.UnevenSince, d.mem.Sizes.Recent, d.mem.Loads.Recent = d.now, 0, 0
+	case len(recent) == 0 || outvoted || d.mem.UnevenSince.IsZero():
+		d.mem.UnevenSince, d.mem.Votes, d.mem.Sizes.Recent, d.mem.Loads.Recent = d.now, 0, 0, 0
 		return smoothed
 	}
 	return recent
@@ -166,6 +174,8 @@ func (d *pass) restReason() string {
 	switch {
 	case w.Off == 0:
 		return "every replica is online, and the brokers are even"
+	case math.Abs(w.Off) > d.Trigger && d.mem.Residue != nil && d.mem.Residue.Until.After(d.now):
+		return fmt.Sprintf("%v, and no plan is worth its bytes while partitions that were moved cool down, until %s", w, clock(d.mem.Residue.Until))
 	case math.Abs(w.Off) > d.Trigger:
 		return fmt.Sprintf("%v, and no plan that would change that is worth its bytes", w)
 	}
@@ -177,13 +187,17 @@ func (d *pass) restReason() string {
 func holdStill(p *plan.Partition) { p.Leader, p.ISR = plan.Known(plan.NoLeader), []int32{} }
 
 // movable returns c as the planners should see it: partitions that are cooling down,
-// are out of sync or lack figures stay. until is when the last of those may move.
-func (d *pass) movable(c plan.Cluster) (_ plan.Cluster, until time.Time) {
+// are out of sync or lack figures stay. until is when the last of those may move. For
+// changes of leader, only what someone else has moved needs to cool down.
+func (d *pass) movable(c plan.Cluster, forLeaders bool) (_ plan.Cluster, until time.Time) {
 	c.Partitions = slices.Clone(c.Partitions)
 	resources := d.Balance.Resources()
 	for i := range c.Partitions {
 		p := &c.Partitions[i]
-		free := d.rows[i].cooledAt(d.CoolDown)
+		var free time.Time
+		if r := &d.rows[i]; !forLeaders || r.byOthers {
+			free = r.cooledAt(d.CoolDown)
+		}
 		if !p.Size.Known || slices.ContainsFunc(p.Replicas, func(id int32) bool { return !p.InSync(id) }) ||
 			slices.ContainsFunc(resources, func(r plan.Resource) bool { return !r.Leader(p, len(p.Replicas)).Known }) {
 			free = d.now.Add(d.CoolDown)
@@ -201,7 +215,7 @@ func (d *pass) movable(c plan.Cluster) (_ plan.Cluster, until time.Time) {
 // planBalance returns the cheapest plan that will do. Changes of leader are taken if
 // they are enough, and copies only if they are worth their bytes.
 func (d *pass) planBalance(c plan.Cluster, large []Imbalance, situation string) (proposal, error) {
-	movable, until := d.movable(c)
+	movable, until := d.movable(c, false)
 	before, _ := d.imbalances(c)
 	best := proposal{residue: &residue{Situation: situation, Until: until, Off: d.beyondTolerance(before)}}
 	// try makes p the best plan if it is worth it.
@@ -212,7 +226,9 @@ func (d *pass) planBalance(c plan.Cluster, large []Imbalance, situation string) 
 		after, _ := d.imbalances(c.After(out.plan))
 		shares := float64(out.plan.Cost().Bytes) * float64(len(d.live)) / float64(max(d.stored, 1))
 		gain := d.unevenness(before) - d.unevenness(after)
-		if best.overBudget = best.overBudget || out.overBudget; gain <= leastGain*shares || gain < d.Tolerance && !out.overBudget {
+		// A plan that only polishes other brokers does not answer what called for it.
+		answers := out.overBudget && shares > 0 || d.unevenness(among(before, large))-d.unevenness(among(after, large)) >= d.Tolerance/2
+		if best.overBudget = best.overBudget || out.overBudget; gain <= leastGain*shares || !answers {
 			return false
 		}
 		out.residue = &residue{Situation: situation, Until: until, Off: d.beyondTolerance(after)}
@@ -220,14 +236,9 @@ func (d *pass) planBalance(c plan.Cluster, large []Imbalance, situation string) 
 		return true
 	}
 
-	if aims := cmp.Or(d.Balance&leaderLoads, d.Balance&plan.ByCount); aims != 0 {
-		p, err := leader.Rebalance(movable, leader.Options{Topics: d.Topics, Balance: aims, Tolerance: d.Tolerance})
-		if err != nil {
-			return proposal{}, err
-		}
-		if try(p) && d.leadersSuffice(best.residue.Off, large) {
-			return best, nil
-		}
+	p, err := d.thenLeaders(c, plan.Plan{})
+	if err != nil || try(p) && d.leadersSuffice(best.residue.Off, large) {
+		return best, err
 	}
 	var remedies []remedy
 	// Where serving every aim costs too much, those that are far off may still be worth serving.
@@ -235,6 +246,9 @@ func (d *pass) planBalance(c plan.Cluster, large []Imbalance, situation string) 
 		p, err := plan.Generate(movable, plan.Options{
 			Topics: d.Topics, Balance: aims, Tolerance: d.Tolerance, Barred: d.barred(1), Budget: plan.Budget{Bytes: plan.Known(d.bytesLeft())},
 		})
+		if err == nil && !until.IsZero() { // it could not reorder what was held still
+			p, err = d.thenLeaders(c, p)
+		}
 		if err != nil {
 			return proposal{}, err
 		}
@@ -244,8 +258,32 @@ func (d *pass) planBalance(c plan.Cluster, large []Imbalance, situation string) 
 	}
 	slices.SortStableFunc(remedies, func(a, b remedy) int { return cmp.Compare(a.Subject, b.Subject) })
 	remedies = slices.CompactFunc(remedies, func(a, b remedy) bool { return a.Subject == b.Subject })
-	best.residue.Remedies = remedies[:min(len(remedies), maxRemedies)]
+	if math.Abs(worst(best.residue.Off).Off) > d.Trigger {
+		best.residue.Remedies = remedies[:min(len(remedies), maxRemedies)]
+	}
 	return best, nil
+}
+
+// thenLeaders returns p followed by the changes of leader that even out the rest.
+func (d *pass) thenLeaders(c plan.Cluster, p plan.Plan) (plan.Plan, error) {
+	aims := cmp.Or(d.Balance&leaderLoads, d.Balance&plan.ByCount)
+	if aims == 0 {
+		return p, nil
+	}
+	c, _ = d.movable(c, true)
+	q, err := leader.Rebalance(c.After(p), leader.Options{Topics: d.Topics, Balance: aims, Tolerance: d.Tolerance})
+	if err != nil {
+		return p, err
+	}
+	q.Shortfalls = nil // what leaders alone cannot do is no news
+	return p.Then(q)
+}
+
+// among returns those of all that are about the same things as some, or all if some is empty.
+func among(all, some []Imbalance) []Imbalance {
+	return slices.DeleteFunc(slices.Clone(all), func(i Imbalance) bool {
+		return len(some) > 0 && !slices.ContainsFunc(some, func(s Imbalance) bool { return s.Of == i.Of && s.Broker == i.Broker })
+	})
 }
 
 func (d *pass) beyondTolerance(all []Imbalance) []Imbalance {
@@ -255,7 +293,7 @@ func (d *pass) beyondTolerance(all []Imbalance) []Imbalance {
 // leadersSuffice reports whether all that was far off is left at most halfway from the tolerance to the trigger.
 func (d *pass) leadersSuffice(left, large []Imbalance) bool {
 	return !slices.ContainsFunc(left, func(i Imbalance) bool {
-		return math.Abs(i.Off) > (d.Tolerance+d.Trigger)/2 && (len(large) == 0 || slices.ContainsFunc(large, func(l Imbalance) bool { return l.Of == i.Of }))
+		return math.Abs(i.Off) > (d.Tolerance+d.Trigger)/2 && slices.ContainsFunc(large, func(l Imbalance) bool { return l.Of == i.Of })
 	}) && len(large) > 0
 }
 

@@ -18,11 +18,12 @@ type Config struct {
 	Settings
 	Store Store
 
-	// Throttle, Policy, Window and Gate pace the runs, as in [reassign.Config].
-	Throttle throttle.Throttle
-	Policy   throttle.Policy
-	Window   reassign.Window
-	Gate     func(context.Context, reassign.Health) error
+	// Throttle, Policy, Window, Gate and PollInterval pace the runs, as in [reassign.Config].
+	Throttle     throttle.Throttle
+	Policy       throttle.Policy
+	Window       reassign.Window
+	Gate         func(context.Context, reassign.Health) error
+	PollInterval time.Duration
 
 	// Meter measures the load if [Settings.Balance] needs that. With no sources it
 	// uses a [reassign.Sampler]. A measurement may take ten minutes at most.
@@ -65,6 +66,7 @@ func (c Config) Validate() error {
 	r.unless(err == nil, "Throttle", "is wrong: %v", err)
 	r.unless(c.DryRun || err != nil || rates.Disk > 0 && (c.Policy != nil || min(rates.Out, rates.In) > 0), "Throttle",
 		"lacks a default rate; give one for every direction, as throttle.At does")
+	r.unless(c.PollInterval >= 0, "PollInterval", "is negative")
 	w := c.Window
 	r.unless(min(w.Out, w.In, w.Total, w.Leaders, w.Disk, w.DiskBrokers) >= 0, "Window", "has a negative limit")
 	for _, source := range c.Meter.Sources {

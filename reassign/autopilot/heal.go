@@ -37,7 +37,10 @@ func (d *pass) heal() *need {
 	}
 	healing := d.running && d.mem.Run.Job == Heal
 	if healing {
-		returned = slices.DeleteFunc(slices.Clone(d.mem.Run.Healing), func(id int32) bool { return !slices.Contains(d.live, id) || d.brokers[id].lost > 0 })
+		// One that flaps is replaced all the same, or each outage would start the same copies again.
+		returned = slices.DeleteFunc(slices.Clone(d.mem.Run.Healing), func(id int32) bool {
+			return !slices.Contains(d.live, id) || d.brokers[id].lost > 0 || d.mem.Brokers[id].Outages >= flapping
+		})
 	}
 	if len(returned) > 0 {
 		reasons = slices.Insert(reasons, 0, "the copies that replace "+brokerList(returned)+" are needless now that it is back")

@@ -110,7 +110,7 @@ func (p *Pilot) Step(ctx context.Context) (time.Duration, error) {
 		if p.running() && p.run.Err == nil {
 			wait = min(wait, p.run.Status.Next)
 		}
-		return max(wait, 0), nil
+		return min(max(wait, 0), p.cfg.Interval), nil
 	}
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
@@ -190,7 +190,9 @@ func (p *Pilot) turn(ctx context.Context) error {
 		})
 		p.syncPause()
 	}
-	due := !p.clock.Now().Before(p.nextPass)
+	// A pass is also due if the clock was set back.
+	wait := p.nextPass.Sub(p.clock.Now())
+	due := wait <= 0 || wait > p.cfg.Interval
 	if due && !p.runKnown {
 		if err := p.readRun(ctx); err != nil {
 			return err
@@ -203,7 +205,7 @@ func (p *Pilot) turn(ctx context.Context) error {
 	if !due {
 		return nil
 	}
-	p.nextPass = p.clock.Now().Add(p.cfg.Interval)
+	p.nextPass = p.clock.Now().Truncate(p.cfg.Interval).Add(p.cfg.Interval)
 	return p.pass(ctx)
 }
 
@@ -219,7 +221,7 @@ func (p *Pilot) takeOver(ctx context.Context) (err error) {
 	c := p.cfg
 	p.active, p.runner = true, reassign.New(p.kafka, reassign.Config{
 		Journal: c.Store.Journal, Throttle: c.Throttle, Policy: c.Policy, Window: c.Window, Gate: c.Gate,
-		StallLimit: stallLimit, OnEvent: c.OnEvent, Logger: c.Logger,
+		PollInterval: c.PollInterval, StallLimit: stallLimit, OnEvent: c.OnEvent, Logger: c.Logger,
 	})
 	p.syncPause()
 	return nil

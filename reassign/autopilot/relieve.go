@@ -183,44 +183,60 @@ func (d *pass) projected(all []*volume, horizon time.Duration) plan.Cluster {
 // another, and keeps the few changes that are needed.
 func (d *pass) planRelief(all, hot []*volume, horizon time.Duration) (proposal, error) {
 	c := d.projected(all, horizon)
-	var brokers []int32
-	var dirs []logdir.Dir
-	for _, v := range hot {
-		if !slices.Contains(brokers, v.broker) {
-			brokers = append(brokers, v.broker)
-		}
-		for _, path := range v.dirs {
-			dirs = append(dirs, logdir.Dir{Broker: v.broker, Path: path})
-		}
-	}
-	if local, err := logdir.Empty(c, logdir.EmptyOptions{Dirs: dirs, Topics: d.Topics, MaxDiskFill: d.ceiling()}); err == nil {
-		if changes := d.enough(c, local, hot, horizon); len(changes) > 0 {
-			return d.vet(plan.Plan{Changes: changes, MaxDiskFill: d.ceiling()}), nil
-		}
-	}
 	for i := range c.Partitions {
 		// Moving these would also replace their offline replicas, which is for healing to decide.
 		if p := &c.Partitions[i]; slices.ContainsFunc(p.Replicas, func(id int32) bool { return d.lost(p, id) }) {
 			holdStill(p)
 		}
 	}
-	for _, id := range brokers {
-		barred := slices.DeleteFunc(slices.Concat(d.barred(flapping), brokers), func(b int32) bool { return b == id })
-		slices.Sort(barred)
-		p, err := plan.Drain(c, plan.DrainOptions{Brokers: []int32{id}, Topics: d.Topics, Barred: slices.Compact(barred), MaxDiskFill: d.ceiling(), Partial: true})
-		if err != nil {
-			return proposal{}, err
+	var whole plan.Plan
+	for _, v := range hot {
+		excess := v.after(horizon) - d.ceiling()*v.total
+		for _, options := range []func(plan.Cluster, *volume, []*volume) (plan.Plan, error){d.toOtherDisks, d.toOtherBrokers} {
+			if excess <= 0 {
+				break
+			}
+			p, err := options(c, v, hot)
+			if err != nil {
+				return proposal{}, err
+			}
+			var picked plan.Plan
+			picked.Changes, excess = d.enough(c, p, v, excess)
+			if whole, err = whole.Then(picked); err != nil {
+				return proposal{}, err
+			}
+			c = c.After(picked)
 		}
-		p.Changes = slices.DeleteFunc(p.Changes, func(ch plan.Change) bool { return d.racks(ch.To) < d.racks(ch.From) })
-		c = c.After(plan.Plan{Changes: d.enough(c, p, hot, horizon)})
 	}
-	var changes []plan.Change
-	for i := range c.Partitions {
-		if was, to := &d.c.Partitions[i], c.Partitions[i].To(); hashSet(target(was)) != hashSet(to.Replicas) {
-			changes = append(changes, was.Change(plan.Placement{Replicas: to.Replicas}, plan.ReasonRelief))
-		}
+	whole.MaxDiskFill = d.ceiling()
+	return d.vet(whole), nil
+}
+
+// toOtherDisks plans to empty a volume into the other volumes of its broker.
+func (d *pass) toOtherDisks(c plan.Cluster, v *volume, _ []*volume) (plan.Plan, error) {
+	b, _ := c.Broker(v.broker)
+	if len(b.LogDirs) == len(v.dirs) || slices.ContainsFunc(b.LogDirs, func(dir plan.LogDir) bool { return dir.Offline }) {
+		return plan.Plan{}, nil
 	}
-	return d.vet(plan.Plan{Changes: changes, MaxDiskFill: d.ceiling()}), nil
+	opts := logdir.EmptyOptions{Topics: d.Topics, MaxDiskFill: d.ceiling()}
+	for _, path := range v.dirs {
+		opts.Dirs = append(opts.Dirs, logdir.Dir{Broker: v.broker, Path: path})
+	}
+	p, _ := logdir.Empty(c, opts) // if no other dir can receive, other brokers still may
+	return p, nil
+}
+
+// toOtherBrokers plans to empty a volume's broker, as far as every partition keeps its number of racks.
+func (d *pass) toOtherBrokers(c plan.Cluster, v *volume, hot []*volume) (plan.Plan, error) {
+	barred := d.barred(flapping)
+	for _, other := range hot {
+		barred = append(barred, other.broker)
+	}
+	slices.Sort(barred)
+	barred = slices.DeleteFunc(slices.Compact(barred), func(id int32) bool { return id == v.broker })
+	p, err := plan.Drain(c, plan.DrainOptions{Brokers: []int32{v.broker}, Topics: d.Topics, Barred: barred, MaxDiskFill: d.ceiling(), Partial: true})
+	p.Changes = slices.DeleteFunc(p.Changes, func(ch plan.Change) bool { return d.racks(ch.To) < d.racks(ch.From) })
+	return p, err
 }
 
 // racks counts the racks of a placement.
@@ -232,45 +248,40 @@ func (d *pass) racks(p plan.Placement) int {
 	return len(racks)
 }
 
-// enough picks changes of p until each hot volume is under the ceiling. It prefers
-// partitions that were not just moved, then those that grow fastest, and ends with
-// the smallest that will do.
-func (d *pass) enough(c plan.Cluster, p plan.Plan, hot []*volume, horizon time.Duration) (picked []plan.Change) {
+// enough picks changes of p until they take the excess off a volume, and returns what
+// is left of that. It prefers partitions that were not just moved, then those that grow
+// fastest, and ends with the cheapest that will do.
+func (d *pass) enough(c plan.Cluster, p plan.Plan, v *volume, excess float64) (picked []plan.Change, left float64) {
 	type candidate struct {
 		plan.Change
-		cooling       int
-		frees, growth float64
+		cooling      int
+		frees, costs float64
 	}
-	taken := map[plan.PartitionID]bool{}
-	for _, v := range hot {
-		var candidates []candidate
-		for _, ch := range p.Changes {
-			i, _ := d.index(ch.ID())
-			_, here := slices.BinarySearch(v.partitions, i)
-			frees := float64(c.Partitions[i].Size.Value)
-			if !here || frees == 0 || taken[ch.ID()] || ch.To.Has(v.broker) && !slices.Contains(ch.DiskMoves(), v.broker) {
-				continue
-			}
-			cand := candidate{Change: ch, frees: frees, growth: frees / float64(max(d.c.Partitions[i].Size.Value, 1))}
-			if d.rows[i].cooledAt(d.CoolDown).After(d.now) {
-				cand.cooling = 1
-			}
+	var candidates []candidate
+	for _, ch := range p.Changes {
+		i, _ := d.index(ch.ID())
+		_, here := slices.BinarySearch(v.partitions, i)
+		cand := candidate{Change: ch, frees: float64(c.Partitions[i].Size.Value), costs: float64(max(d.c.Partitions[i].Size.Value, 1))}
+		if d.rows[i].cooledAt(d.CoolDown).After(d.now) {
+			cand.cooling = 1
+		}
+		// One that has just been given another disk has left the volume already.
+		if dir := ch.From.Dir(v.broker); here && cand.frees > 0 && (dir == "" || slices.Contains(v.dirs, dir)) {
 			candidates = append(candidates, cand)
 		}
-		slices.SortStableFunc(candidates, func(a, b candidate) int {
-			return cmp.Or(a.cooling-b.cooling, cmp.Compare(b.growth, a.growth), cmp.Compare(b.frees, a.frees))
-		})
-		for excess := v.after(horizon) - d.ceiling()*v.total; excess > 0 && len(candidates) > 0; {
-			best := 0
-			for i, cand := range candidates {
-				if first := candidates[0]; cand.cooling == first.cooling && cand.frees >= excess && cand.frees/cand.growth < candidates[best].frees/candidates[best].growth {
-					best = i
-				}
-			}
-			excess -= candidates[best].frees
-			picked, taken[candidates[best].ID()] = append(picked, candidates[best].Change), true
-			candidates = slices.Delete(candidates, best, best+1)
-		}
 	}
-	return picked
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(a.cooling-b.cooling, cmp.Compare(b.frees/b.costs, a.frees/a.costs), cmp.Compare(b.frees, a.frees))
+	})
+	for excess > 0 && len(candidates) > 0 {
+		best := 0
+		for i, cand := range candidates {
+			if cand.cooling == candidates[0].cooling && cand.frees >= excess && cand.costs < candidates[best].costs {
+				best = i
+			}
+		}
+		excess, picked = excess-candidates[best].frees, append(picked, candidates[best].Change)
+		candidates = slices.Delete(candidates, best, best+1)
+	}
+	return picked, excess
 }

@@ -66,12 +66,15 @@ func (d *pass) spentByRun() plan.Bytes {
 	for _, m := range d.o.Run.Status.Moves {
 		gaveUp[m.Partition] = m.GaveUp
 	}
+	var wasted plan.Bytes
 	for _, ch := range d.o.Run.Plan.Changes {
-		if p := d.partition(ch.ID()); p != nil && (gaveUp[ch.ID()] || hashSet(target(p)) == hashSet(ch.To.Replicas)) {
+		if p := d.partition(ch.ID()); p != nil && hashSet(target(p)) == hashSet(ch.To.Replicas) {
 			sum += ch.Cost().Bytes
+		} else if gaveUp[ch.ID()] {
+			wasted += ch.Cost().Bytes
 		}
 	}
-	return sum
+	return sum + min(wasted, d.o.Run.Status.BytesCopied)
 }
 
 func (d *pass) index(id plan.PartitionID) (int, bool) {
@@ -101,8 +104,15 @@ func (d *pass) endRun() {
 	}
 	d.mem.Run = nil
 	d.mem.Revision++
+	if d.owned == nil {
+		return
+	}
+	for _, m := range d.o.Run.Status.Moves {
+		if i, ok := d.index(m.Partition); ok && m.GaveUp {
+			d.rows[i].moved = 0 // it is back where it was, and the back-off paces the next try
+		}
+	}
 	switch {
-	case d.owned == nil:
 	case d.o.Run.Err != nil && !run.Stopping:
 		d.v.News = d.mem.fail(d.Settings, d.v.News, run.Job, run.Situation, "the plan failed: "+d.o.Run.Err.Error(), d.now)
 	default:
@@ -144,7 +154,7 @@ func (s Settings) pause(job Job, tries int) time.Duration {
 }
 
 func (r retry) delay() *delay {
-	if r.Failures > 0 {
+	if r.Failed {
 		return delayf("failed", "%s; the next try is at %s", r.Reason, clock(r.Until))
 	}
 	return delayf("retry", "%s", r.Reason)
@@ -152,7 +162,7 @@ func (r retry) delay() *delay {
 
 // fail backs a job off, and returns news with the failure.
 func (m *memory) fail(s Settings, news []Decision, job Job, situation, reason string, now time.Time) []Decision {
-	r := retry{Situation: situation, Reason: clipped(reason), Failures: m.Retries[job].Failures + 1}
+	r := retry{Situation: situation, Reason: clipped(reason), Failures: m.Retries[job].Failures + 1, Failed: true}
 	if r.Until = now.Add(s.pause(job, r.Failures)); r.Failures > 1 {
 		r.Alert = AlertFailing
 	}
@@ -177,11 +187,11 @@ func (d *pass) nothingToRun(n *need, p proposal, err error) *delay {
 		d.residueAlerts()
 		return nil
 	}
-	r := retry{Situation: n.situation, Until: d.now.Add(d.pause(n.job, 4)), Alert: AlertShortfall}
+	r := retry{Situation: n.situation, Until: d.now.Add(d.pause(n.job, 4)), Failures: d.mem.Retries[n.job].Failures, Alert: AlertShortfall}
 	switch b := d.budget(); {
 	case err != nil:
 		r.Reason = fmt.Sprintf("%s, but it cannot be planned: %v", n.reason, err)
-	case p.overBudget && len(d.mem.Spent) > 0:
+	case p.overBudget && len(d.mem.Spent) > 0 && b.Limit > 0:
 		r.Until, r.Alert = d.mem.Spent[0].At.Add(day), ""
 		r.Reason = fmt.Sprintf("%s, but %v of the daily %v is used; more is free at %s", n.reason, b.Used, b.Limit, clock(r.Until))
 	case p.overBudget:

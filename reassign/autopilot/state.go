@@ -49,6 +49,8 @@ type memory struct {
 
 	// UnevenSince is when the smoothed loads passed the trigger.
 	UnevenSince time.Time `json:"uneven_since,omitzero"`
+	// Votes rises with each sample since then that was uneven by itself, and falls twice as fast with each that was not.
+	Votes int `json:"votes,omitempty"`
 	// Correcting says that balancing has begun and has not reached its target.
 	Correcting bool     `json:"correcting,omitempty"`
 	Residue    *residue `json:"residue,omitempty"`
@@ -113,8 +115,9 @@ type retry struct {
 	Situation string    `json:"situation"`
 	Until     time.Time `json:"until"`
 	Reason    string    `json:"reason"`
-	// Failures counts the plans in a row that failed or were refused.
-	Failures int `json:"failures,omitempty"`
+	// Failures counts the plans in a row that failed or were refused, and Failed says that the latest try did.
+	Failures int  `json:"failures,omitempty"`
+	Failed   bool `json:"failed,omitempty"`
 	// Alert is the kind of alert that Reason is, if it is one.
 	Alert AlertKind `json:"alert,omitempty"`
 }

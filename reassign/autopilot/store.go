@@ -1,10 +1,10 @@
 package autopilot
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -58,8 +58,8 @@ const maxEntries = 32
 // Later ones lack the partitions, which are large and change less often.
 type stateWriter struct {
 	reassign.JournalWriter
-	entries, revision int
-	latest            []byte
+	entries int
+	latest  memory
 }
 
 // lock takes the lock, and returns the state that the last holder left.
@@ -82,23 +82,21 @@ func (s Store) lock(ctx context.Context) (*stateWriter, State, error) {
 // save stores the state if it has changed. It also writes if the lease has run out,
 // which either renews that or shows that another instance has taken over.
 func (w *stateWriter) save(ctx context.Context, s State) error {
-	entry, err := State{memory: s.memory}.MarshalJSON()
 	lease, leased := w.JournalWriter.(interface{ LeaseLeft() time.Duration })
-	switch {
-	case err != nil:
-	case bytes.Equal(entry, w.latest) && (!leased || lease.LeaseLeft() > 0):
+	if w.entries > 0 && reflect.DeepEqual(s.memory, w.latest) && (!leased || lease.LeaseLeft() > 0) {
 		return nil
-	case w.entries > 0 && w.entries < maxEntries && w.revision == s.Revision:
-		w.entries++
-		err = w.Append(ctx, entry)
-	default:
-		var whole []byte
-		if whole, err = s.MarshalJSON(); err == nil {
-			w.entries, w.revision = 1, s.Revision
-			err = w.Reset(ctx, whole)
-		}
 	}
-	if w.latest = entry; err != nil {
+	write := w.Append
+	if w.entries == 0 || w.entries == maxEntries || s.Revision != w.latest.Revision {
+		write, w.entries = w.Reset, 0
+	} else {
+		s.rows = nil
+	}
+	entry, err := s.MarshalJSON()
+	if w.entries, w.latest = w.entries+1, s.memory; err == nil {
+		err = write(ctx, entry)
+	}
+	if err != nil {
 		return fmt.Errorf("storing the autopilot's state: %w", err)
 	}
 	return nil

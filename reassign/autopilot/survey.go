@@ -47,7 +47,7 @@ func (d *pass) surveyPartitions() {
 	d.rows = d.rows.follow(d.c, func(i int, r *row, copied bool) {
 		own := d.own(&d.c.Partitions[i])
 		if copied || !own {
-			r.moved = uint32(d.now.Unix())
+			r.moved, r.byOthers = uint32(d.now.Unix()), !own
 		}
 		if !own {
 			d.mem.OthersAt = d.now
@@ -58,7 +58,8 @@ func (d *pass) surveyPartitions() {
 		p := &d.c.Partitions[i]
 		if p.Moving() || len(p.FutureDirs) > 0 {
 			if d.mem.CopyingAt = d.now; !d.own(p) {
-				d.others, d.mem.OthersAt, d.rows[i].moved = append(d.others, p.ID()), d.now, uint32(d.now.Unix())
+				d.others, d.mem.OthersAt = append(d.others, p.ID()), d.now
+				d.rows[i].moved, d.rows[i].byOthers = uint32(d.now.Unix()), true
 			}
 		}
 		d.surveyReplicas(p)

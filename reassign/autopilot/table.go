@@ -55,8 +55,9 @@ type row struct {
 	// and first its preferred leader. They show that it has changed between two looks.
 	topic, brokers uint32
 	first          int32
-	// moved is when it last did, in seconds since 1970.
-	moved uint32
+	// moved is when it last did, in seconds since 1970, and byOthers says that someone else did it.
+	moved    uint32
+	byOthers bool
 	// missed counts the measurements in a row that lacked its traffic.
 	missed uint8
 	// smooth is the moving average, and recent the mean since the cluster became uneven.
@@ -124,7 +125,7 @@ type storedTopic struct {
 	Rows  []byte `json:"rows"`
 }
 
-const rowBytes = 5*4 + 1 + 2*4*figureCount
+const rowBytes = 5*4 + 2 + 2*4*figureCount
 
 func (t table) stored() (topics []storedTopic) {
 	packed, begin := make([]byte, 0, len(t)*rowBytes), 0
@@ -133,7 +134,9 @@ func (t table) stored() (topics []storedTopic) {
 		for _, word := range [...]uint32{uint32(r.id.Partition), r.topic, r.brokers, uint32(r.first), r.moved} {
 			packed = binary.LittleEndian.AppendUint32(packed, word)
 		}
-		packed = append(packed, r.missed)
+		if packed = append(packed, r.missed, 0); r.byOthers {
+			packed[len(packed)-1] = 1
+		}
 		for _, f := range [...]*figures{&r.smooth, &r.recent} {
 			for _, v := range f {
 				packed = binary.LittleEndian.AppendUint32(packed, math.Float32bits(v))
@@ -158,7 +161,7 @@ func readTable(topics []storedTopic) (t table, err error) {
 				return w
 			}
 			r := row{id: plan.PartitionID{Topic: topic.Topic, Partition: int32(word())}, topic: word(), brokers: word(), first: int32(word()), moved: word()}
-			r.missed, packed = packed[0], packed[1:]
+			r.missed, r.byOthers, packed = packed[0], packed[1] == 1, packed[2:]
 			for _, f := range [...]*figures{&r.smooth, &r.recent} {
 				for i := range f {
 					f[i] = math.Float32frombits(word())

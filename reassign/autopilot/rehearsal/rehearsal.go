@@ -64,6 +64,7 @@ func Run(ctx context.Context, kafka *reassigntest.Cluster, story reassigntest.St
 	if len(cfg.Meter.Sources) == 0 {
 		cfg.Meter.Sources = []reassign.LoadSource{kafka}
 	}
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, autopilot.DefaultInterval) // copies that are about to end are still looked at sooner
 	r := &rehearsal{kafka: kafka, rules: cfg.Rules, Result: Result{Start: kafka.Now(), End: kafka.Now().Add(length)}}
 	forward := cfg.OnDecision
 	cfg.OnDecision = func(d autopilot.Decision) {
