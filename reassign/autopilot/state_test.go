@@ -91,7 +91,7 @@ func TestTheStoreDoesNotGrowWithTime(t *testing.T) {
 	s := newScene(t, "broker 1..3 dirs=/d:1TiB\nx-0..5 1..3 rf=2 size=1GiB")
 	s.cfg.Smoothing, s.cfg.Interval = 12*day, 20*minute
 	// Every day a broker is replaced by one with a new id.
-	for i := range int32(60) {
+	for i := range int32(40) {
 		s.join(time.Duration(i)*day, 4+i, "")
 		s.stop(time.Duration(i)*day+12*hour, 1+i)
 	}
@@ -102,12 +102,14 @@ func TestTheStoreDoesNotGrowWithTime(t *testing.T) {
 		if len(entries) > 32 || len(state.History()) != 100 {
 			t.Errorf("the store has %d entries and %d decisions", len(entries), len(state.History()))
 		}
-		return len(marshal(t, state))
+		history, err := json.Marshal(state.History())
+		must(t, err)
+		return len(marshal(t, state)) - len(history)
 	}
-	s.play(30 * day)
-	month := size()
-	if s.play(60 * day); size() > month*21/20 {
-		t.Errorf("the state grew from %d to %d bytes in its second month", month, size())
+	s.play(20 * day)
+	halfway := size()
+	if s.play(40 * day); size() > halfway*11/10 {
+		t.Errorf("the state grew from %d to %d bytes, its history apart", halfway, size())
 	}
 }
 

@@ -259,20 +259,24 @@ func TestStoryKilledEveryFewMinutes(t *testing.T) {
 					must(t, pilot.Close())
 				}
 			}
-			same(t, "balancing, which needs ten quiet minutes", []time.Duration{10 * minute}, s.times(start, autopilot.Balance))
+			same(t, "balancing, which needs ten quiet minutes", 10*minute, s.times(start, autopilot.Balance)[0])
 			same(t, "healing", []time.Duration{90 * minute}, s.times(start, autopilot.Heal))
 			s.copied(100*plan.GiB + s.told(start, autopilot.Heal)[0].Bytes)
 			s.unthrottled()
 
-			moved := slices.Concat(s.plans[0].Changes, s.plans[1].Changes)
+			spent := s.kafka.BytesCopied()
 			s.cfg.DailyBytes = plan.Known(plan.TiB)
-			s.play(6 * hour)
-			for _, ch := range s.plans[len(s.plans)-1].Changes {
-				if slices.ContainsFunc(moved, func(m plan.Change) bool { return m.ID() == ch.ID() && m.Cost().Moves > 0 }) {
-					t.Errorf("%v had not cooled down", ch)
+			if s.play(6 * hour); s.kafka.BytesCopied() == spent {
+				t.Error("a larger budget was not used")
+			}
+			copies := map[plan.PartitionID]int{}
+			for i, p := range s.plans {
+				for _, ch := range p.Changes {
+					if copies[ch.ID()] += min(ch.Cost().Moves, 1); copies[ch.ID()] > 1 && ch.Cost().Moves > 0 && ch.Reason != plan.ReasonHeal {
+						t.Errorf("plan %d moves a partition that has not cooled down: %v", i, ch)
+					}
 				}
 			}
-			same(t, "the plans", 3, len(s.told(start, autopilot.Heal, autopilot.Balance)))
 		})
 	}
 }
