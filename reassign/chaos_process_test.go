@@ -51,22 +51,25 @@ func (c *chaos) live(limit time.Duration) (*process, reassign.Status, error) {
 	}
 	x = reassign.New(c.referee, cfg)
 	defer func() { _ = x.Close() }() // a dead process cannot write
-	run, unread := reassign.ReadJournal(c.t.Context(), c.journal)
-	switch {
-	case errors.Is(unread, reassign.ErrNoRun):
+	switch entries, _ := c.journal.Read(ctx); {
+	case len(entries) == 0:
 		s, err := x.Apply(ctx, c.plan)
 		return p, s, err
-	case unread != nil:
-		c.t.Fatal(unread)
 	case c.cancel:
-		if s, err := x.Cancel(ctx, run.Plan); !errors.Is(err, reassign.ErrIncomplete) {
+		if s, err := x.Cancel(ctx, c.recorded().Plan); !errors.Is(err, reassign.ErrIncomplete) {
 			return p, s, err
 		}
-	case !run.Ended:
+	case c.next != nil && !c.recorded().Ended:
 		c.replace(ctx, x)
 	}
 	s, err := x.Resume(ctx)
 	return p, s, err
+}
+
+func (c *chaos) recorded() reassign.Run {
+	run, err := reassign.ReadJournal(c.t.Context(), c.journal)
+	c.must(err)
+	return run
 }
 
 // disturb is called before and after each write, to the journal or the cluster.
@@ -118,7 +121,7 @@ func (c *chaos) scheduleReplacements() {
 			switch c.rnd.IntN(7) {
 			case 0:
 			case 1, 2, 3:
-				p = c.planFrom(c.referee.start)
+				p = c.revision()
 			default:
 				p = c.redirection()
 			}
@@ -127,6 +130,17 @@ func (c *chaos) scheduleReplacements() {
 			}
 		})
 	}
+}
+
+// revision returns a plan that has some of the first plan's changes.
+func (c *chaos) revision() plan.Plan {
+	p := c.planFrom(c.referee.start)
+	for _, old := range c.plan.Changes {
+		if i := slices.IndexFunc(p.Changes, func(ch plan.Change) bool { return ch.ID() == old.ID() }); i >= 0 && c.chance(0.3) {
+			p.Changes[i] = old
+		}
+	}
+	return p
 }
 
 func (c *chaos) redirection() plan.Plan {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,7 +32,7 @@ func fixture(t *testing.T, name string) []byte {
 
 func fixtureJournal(t *testing.T, name string) reassign.Journal {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
+	path := filepath.Join(t.TempDir(), filepath.Base(name))
 	if err := os.WriteFile(path, fixture(t, name), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -123,4 +124,21 @@ func TestFirstReleasesEndedJournalsOpen(t *testing.T) {
 			t.Errorf("%s: remaining = %v", name, s.Remaining)
 		}
 	}
+}
+
+// The journal in testdata/v2 is of a run whose plan was replaced, and which was then paused.
+func TestSecondVersionsJournalResumes(t *testing.T) {
+	w, first, _ := halfway(t)
+	w.applyFor(10*time.Minute, first)
+	w.cfg = reassign.Config{Journal: fixtureJournal(t, filepath.Join("..", "v2", "replaced.journal"))}
+	x := w.runner()
+	s, err := x.ResumeStep(t.Context())
+	if w.must(err); s.Held != "paused" || s.RunID != "1-20300101T000000Z" {
+		t.Errorf("status = %+v", s)
+	}
+	x.Continue()
+	_, err = x.Resume(t.Context())
+	w.must(err)
+	w.wantAt(afterReplacement)
+	w.wantClean()
 }
