@@ -40,6 +40,7 @@ func (c *chaos) live(limit time.Duration) (*process, reassign.Status, error) {
 		c.After(limit, p.kill)
 	}
 
+	c.referee.log("new process")
 	var x *reassign.Runner
 	cfg := c.cfg
 	cfg.Journal, cfg.OnEvent, cfg.SkipStale = p.journal, c.referee.onEvent, true
@@ -88,6 +89,9 @@ func (c *chaos) disturb(p *process, mayPause bool) {
 // so one may then still arrive.
 func (c *chaos) pause(p *process) {
 	d := c.within([]time.Duration{chaosLease, time.Minute, 15 * time.Minute}[c.rnd.IntN(3)])
+	c.referee.log("pause", d)
+	c.paused = true
+	defer func() { c.paused = false }()
 	c.journal.Freeze()
 	c.Advance(d)
 	if p.pauses++; d > chaosLease && c.chance(0.6) {

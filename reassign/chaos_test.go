@@ -23,7 +23,7 @@ const storm = 4 * time.Minute
 
 // TestChaos runs the executor on random plans under random faults, replaces the
 // plans, and kills or pauses the executor before and after writes of every kind.
-// Replay one seed with -run 'TestChaos/^17$'.
+// Replay one seed with -v -run 'TestChaos/^17$'.
 func TestChaos(t *testing.T) {
 	for seed := range *chaosSeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { newChaos(t, uint64(seed)).run() })
@@ -45,6 +45,7 @@ type chaos struct {
 	mortal, sleepy float64
 	// leaky lets a request arrive after its process has lost the lock.
 	leaky   bool
+	paused  bool
 	running *process
 	next    *plan.Plan // is to replace the run's plan
 	cancel  bool       // the run is to be cancelled from now on
@@ -177,6 +178,9 @@ func (c *chaos) brew() {
 	if c.opts.Lag == 0 && c.chance(0.4) {
 		s := reassign.Setting{Broker: c.replicas(1)[0], Key: throttle.InRateConfig, Value: "12345678"}
 		at(c.within(storm), func() error {
+			if c.paused { // nor can one between a runner's look and its write
+				return nil
+			}
 			ref.expect(s)
 			return c.Set(s)
 		})

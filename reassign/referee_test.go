@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -32,6 +33,7 @@ type referee struct {
 	claimed map[reassign.Setting]bool
 	// changes holds those of all the plans that were proposed, in order.
 	changes   map[plan.PartitionID][]plan.Change
+	topicIDs  map[string]bool
 	cancelled bool
 	// outdated says that a pause has made the present pass's look old. late says
 	// that the next write goes out whatever its context says, and leaked that one has.
@@ -53,7 +55,7 @@ type driver = admin.Driver
 func newReferee(w *world, p plan.Plan, blind time.Duration) *referee {
 	r := &referee{
 		driver: w.Driver(), w: w, journal: w.cfg.Journal, blind: blind, disturbed: -time.Hour, start: w.State(),
-		began:   w.Now().Add(-w.Elapsed()),
+		topicIDs: map[string]bool{}, began: w.Now().Add(-w.Elapsed()),
 		changes: map[plan.PartitionID][]plan.Change{}, meddled: map[plan.PartitionID]bool{},
 		copies: map[plan.PartitionID]int{}, diskCopies: map[admin.DirMove]int{}, claimed: map[reassign.Setting]bool{},
 	}
@@ -65,7 +67,15 @@ func newReferee(w *world, p plan.Plan, blind time.Duration) *referee {
 // propose allows what a plan asks for, with one more copy of each partition in it.
 func (r *referee) propose(p plan.Plan) {
 	for _, c := range p.Changes {
-		r.changes[c.ID()] = append(r.changes[c.ID()], c)
+		r.changes[c.ID()], r.topicIDs[p.TopicIDs[c.Topic]] = append(r.changes[c.ID()], c), true
+	}
+	r.log("propose", p.Changes)
+}
+
+// log tells the story of a seed that is replayed with -v.
+func (r *referee) log(what ...any) {
+	if testing.Verbose() {
+		r.w.t.Log(r.w.Elapsed(), what)
 	}
 }
 
@@ -106,7 +116,7 @@ func (r *referee) expect(s reassign.Setting) {
 
 // write makes one write, and returns the states around it. The caller judges
 // them, and then calls around again.
-func (r *referee) write(ctx context.Context, do func(context.Context) []error) (before, after plan.Cluster, errs []error) {
+func (r *referee) write(ctx context.Context, items any, do func(context.Context) []error) (before, after plan.Cluster, errs []error) {
 	r.late = false
 	r.around()
 	if before = r.w.State(); r.late {
@@ -115,6 +125,7 @@ func (r *referee) write(ctx context.Context, do func(context.Context) []error) (
 		errs = do(ctx)
 	}
 	after = r.w.State()
+	r.log("write", items, errs, "late:", r.late)
 	return before, after, errs
 }
 
@@ -150,13 +161,13 @@ func (r *referee) AlterConfigs(ctx context.Context, writes []admin.ConfigWrite) 
 		}
 	}
 	defer r.around()
-	_, _, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.AlterConfigs(ctx, writes) })
+	_, _, errs := r.write(ctx, writes, func(ctx context.Context) []error { return r.driver.AlterConfigs(ctx, writes) })
 	return errs
 }
 
 func (r *referee) Reassign(ctx context.Context, targets []admin.Target) []error {
 	defer r.around()
-	before, after, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.Reassign(ctx, targets) })
+	before, after, errs := r.write(ctx, targets, func(ctx context.Context) []error { return r.driver.Reassign(ctx, targets) })
 	for _, t := range targets {
 		id := t.Partition
 		was, _ := before.Partition(id.Topic, id.Partition)
@@ -167,7 +178,7 @@ func (r *referee) Reassign(ctx context.Context, targets []admin.Target) []error 
 		if slices.Equal(was.Replicas, is.Replicas) || !r.knowable() {
 			continue
 		}
-		if before.Topics[id.Topic].ID != r.start.Topics[id.Topic].ID || was.Moving() && !r.planned(id, func(c plan.Change) bool {
+		if !r.topicIDs[before.Topics[id.Topic].ID] || was.Moving() && !r.planned(id, func(c plan.Change) bool {
 			return slices.Equal(was.To().Replicas, c.To.Replicas) || c.Redirects()
 		}) {
 			r.foul(id, "someone else's partition was touched", was)
@@ -216,11 +227,11 @@ func (r *referee) wantThrottled(p plan.Partition, bothSides bool) {
 
 func (r *referee) MoveDirs(ctx context.Context, moves []admin.DirMove) []error {
 	defer r.around()
-	before, after, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.MoveDirs(ctx, moves) })
+	before, after, errs := r.write(ctx, moves, func(ctx context.Context) []error { return r.driver.MoveDirs(ctx, moves) })
 	for _, m := range moves {
 		was, _ := before.Partition(m.Partition.Topic, m.Partition.Partition)
 		is, _ := after.Partition(m.Partition.Topic, m.Partition.Partition)
-		if is.FutureDirs[m.Broker] == "" || was.FutureDirs[m.Broker] != "" || r.meddled[m.Partition] || r.leaked {
+		if is.FutureDirs[m.Broker] == "" || was.FutureDirs[m.Broker] != "" || r.meddled[m.Partition] || r.leaked || r.outdated {
 			continue
 		}
 		r.diskCopies[m]++
@@ -249,7 +260,7 @@ func (r *referee) Elect(ctx context.Context, how admin.Election, ids []plan.Part
 		}
 	}
 	defer r.around()
-	_, _, errs := r.write(ctx, func(ctx context.Context) []error { return r.driver.Elect(ctx, how, ids) })
+	_, _, errs := r.write(ctx, ids, func(ctx context.Context) []error { return r.driver.Elect(ctx, how, ids) })
 	return errs
 }
 
@@ -266,6 +277,7 @@ func (r *referee) afterPass() {
 }
 
 func (r *referee) onEvent(e reassign.Event) {
+	r.log(e)
 	id := e.Move.Partition
 	if c := r.changes[id]; e.Move.State == reassign.Done && len(c) == 1 && c[0].Elects() && r.knowable() && !r.meddled[id] && r.disturbed < e.Time.Sub(r.began) {
 		if p, _ := r.w.State().Partition(id.Topic, id.Partition); p.CurrentLeader() != c[0].To.Replicas[0] {

@@ -294,3 +294,45 @@ func TestPollDoesNotWaitForAPass(t *testing.T) {
 		t.Errorf("%d polls were answered", polls)
 	}
 }
+
+func TestDiskMoveOnADeadBrokerStaysThrottledWhileItsReplicaIsReplaced(t *testing.T) {
+	for _, returns := range []bool{true, false} {
+		w := newWorld(t, "broker 1..3 dirs=/a,/b\nt-0 1,2 dirs=/a,/a size=9GiB")
+		w.applyFor(time.Minute, w.to("t-0 1,2 dirs=/a,/b"))
+		w.must(w.Kill(2))
+		x := w.runner()
+		_, err := x.Replace(t.Context(), w.to("t-0 1,3"))
+		w.must(err)
+		if returns {
+			w.After(5*time.Minute, func() { w.must(w.Restart(2)) })
+			w.After(6*time.Minute, func() {
+				if p := w.State().Partitions[0]; len(p.FutureDirs) > 0 || p.Dirs[2] != "/a" {
+					t.Errorf("the disk move was not cancelled: %+v", p)
+				}
+			})
+		}
+		s, err := x.Resume(t.Context())
+		if w.must(err); s.Done != 1 || s.Cancelled != 1 || len(s.Moves) > 0 {
+			t.Errorf("status = %+v", s)
+		}
+		w.wantAt("t-0 1,3")
+	}
+}
+
+func TestDiskMoveThatEndsAsItIsCancelledIsNotCopiedBack(t *testing.T) {
+	w := newWorld(t, "broker 1 dirs=/a,/b\nt-0 1 dirs=/a size=700MiB")
+	p := w.to("t-0 1 dirs=/b")
+	w.applyFor(time.Minute, p)
+	w.fault = func(r reassigntest.Request) reassigntest.Fault {
+		if r.API == "AlterReplicaLogDirs" {
+			w.fault = nil
+			w.Advance(20 * time.Second)
+		}
+		return reassigntest.NoFault
+	}
+	s, err := w.runner().Cancel(t.Context(), p)
+	if w.must(err); s.Done != 1 || len(w.State().Partitions[0].FutureDirs) > 0 {
+		t.Errorf("status = %v, at %+v", s, w.State().Partitions[0])
+	}
+	w.wantAt("t-0 1 dirs=/b")
+}

@@ -107,6 +107,7 @@ func (r *Run) send(request Request, moves []*move) {
 				continue
 			}
 			m.sent, m.refusal, m.cleared = r.now, nil, m.cleared && err == nil
+			m.requests++
 			m.setErr(err, r.now)
 			switch {
 			case err == nil:

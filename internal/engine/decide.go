@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -136,6 +137,8 @@ func (g *goal) decide(s *observation, recovering, reverting bool) step {
 		return step{do: doLook}
 	case recovering:
 		return g.recovery(s)
+	case g.Origin == journal.Leftover:
+		return g.leftover(s)
 	case reverting:
 		return g.backward(s)
 	}
@@ -246,7 +249,7 @@ func (g *goal) backward(s *observation) step {
 		// been cancelled. Putting its order back would then start a copy.
 	case there:
 		switch st := g.arrived(s); {
-		case st.do == doCopyDir && st.stall == "":
+		case st.do == doCopyDir && st.stall == "", st.do == doYield && g.cancelledTooLate(s, st.broker):
 			return step{do: doCancelDir, broker: st.broker}
 		case st.do == doCopyDir: // its broker may come back with the move still going
 			return step{doCancelDir, StallDeclined, st.broker}
@@ -263,6 +266,31 @@ func (g *goal) backward(s *observation) step {
 		return step{do: doReorder}
 	}
 	return step{do: doDoubt}
+}
+
+// leftover decides for disk moves that are to be cancelled, whatever else happens
+// to their partition.
+func (g *goal) leftover(s *observation) step {
+	next := step{do: doUndone}
+	for _, b := range g.placed {
+		switch r := s.replica(b); {
+		case !slices.Contains(s.Replicas, b):
+		case !s.up(b):
+			next = step{doCancelDir, StallDeclined, b}
+		case r == nil:
+			return step{do: doLook, broker: b}
+		case r.FutureDir == g.To.Dir(b):
+			return step{do: doCancelDir, broker: b}
+		}
+	}
+	return next
+}
+
+// cancelledTooLate reports whether the broker is moving the replica back to where
+// it came from. The request that cancels a disk move does that if the move has just ended.
+func (g *goal) cancelledTooLate(s *observation, broker int32) bool {
+	r := s.replica(broker)
+	return r.Dir == g.To.Dir(broker) && r.FutureDir == cmp.Or(g.From.Dir(broker), r.FutureDir)
 }
 
 // leftByCancel reports whether the old replicas are in an order that Kafka's

@@ -119,7 +119,7 @@ func (r *Run) Outcome() error {
 		}
 	}
 	for _, m := range r.moves.in(active) {
-		if m.Origin != journal.Inherited {
+		if m.Origin.Counts() {
 			errs = append(errs, m.failure(errors.New(m.explain(r.stall(m)))))
 		}
 	}

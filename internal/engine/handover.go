@@ -88,6 +88,10 @@ func inherit(rec, before *journal.Record, c plan.Cluster) {
 		switch {
 		case !ch.Started || before.Ended && ch.State != "" && !listed[ch.Topic]:
 			continue
+		case ch.Origin == journal.Leftover:
+		case recreated(c, &ch):
+			// It says nothing of the new topic, and only its throttles still matter.
+			ch.Origin, ch.State = journal.Inherited, cmp.Or(ch.State, journal.Skipped)
 		case before.Ended:
 			ch.Origin = journal.Inherited
 		case ch.Origin != journal.Inherited:
@@ -103,13 +107,21 @@ func inherit(rec, before *journal.Record, c plan.Cluster) {
 	}
 }
 
+// recreated reports whether a change is of an earlier topic of the same name.
+func recreated(c plan.Cluster, ch *journal.Change) bool {
+	id := c.Topics[ch.Topic].ID
+	return id != "" && ch.TopicID != "" && id != ch.TopicID
+}
+
 // rebase has each of the plan's changes start from where the earlier changes
 // will leave its partition. It returns the cluster as it will be by then, which
 // is what the plan is checked against.
 func rebase(rec *journal.Record, c plan.Cluster) plan.Cluster {
 	history := map[plan.PartitionID][]*journal.Change{}
 	for _, ch := range rec.Changes[len(rec.Plan.Changes):] {
-		history[ch.ID()] = append(history[ch.ID()], ch)
+		if ch.Origin != journal.Leftover && !recreated(c, ch) {
+			history[ch.ID()] = append(history[ch.ID()], ch)
+		}
 	}
 	cloned := false
 	for i, ch := range rec.Changes[:len(rec.Plan.Changes)] {
@@ -235,6 +247,26 @@ func (r *Run) revert(m *move, as journal.State, why string) {
 	if m.due = m.due && as != journal.Failed; m.Started {
 		r.shift(m, active)
 	}
+}
+
+// leaveDiskMoves hands m's disk moves on dead brokers to a change of their own,
+// which keeps their rates in case a broker returns while it still has the replica.
+func (r *Run) leaveDiskMoves(m *move) {
+	to := plan.Placement{Replicas: m.To.Replicas, Dirs: make([]string, len(m.To.Replicas))}
+	var brokers []int32
+	for _, l := range m.diskRates {
+		to.Dirs[slices.Index(to.Replicas, l.broker)], brokers = m.To.Dir(l.broker), append(brokers, l.broker)
+	}
+	if len(brokers) == 0 {
+		return
+	}
+	left, at := new(move), r.rec.Add(journal.Change{
+		Change:  &plan.Change{Topic: m.Topic, Partition: m.Partition, From: plan.Placement{Replicas: to.Replicas}, To: to},
+		TopicID: m.TopicID, Origin: journal.Leftover, Started: true, Reverting: journal.Cancelled,
+	})
+	r.add(left, r.rec.Changes[at], nil)
+	r.shift(left, active)
+	r.wantDiskRates(left, brokers)
 }
 
 // linkSuccessors chains the changes of each partition, and puts a change behind

@@ -44,6 +44,8 @@ type attempt struct {
 	due bool
 	// since is when the step last changed, and sent when a request last went out.
 	since, sent time.Time
+	// requests counts those that have gone out since.
+	requests int
 	// unlisted is when the partition was first seen with no move in flight.
 	unlisted time.Time
 	// refusal is Kafka's answer to a request that it would not carry out.
@@ -214,7 +216,7 @@ func (r *Run) retire(m *move) {
 	r.moves.states[m.State]++
 	r.moves.open[m.Topic]--
 	m.seen, m.step = observation{}, step{}
-	if (m.State == journal.Skipped || m.State == journal.Failed) && m.Origin != journal.Inherited {
+	if (m.State == journal.Skipped || m.State == journal.Failed) && m.Origin.Counts() {
 		r.moves.troubled = append(r.moves.troubled, m)
 	}
 }

@@ -27,7 +27,7 @@ func (r *Run) look(moves []*move) {
 				return &plan.PartitionError{Partition: m.ID(), Err: p.Err}
 			}
 			if r.pass.outage && (m.step.isRequest() || m.lastErr != nil) {
-				m.since, m.failingSince = r.now, r.now // an outage says nothing of this change
+				m.since, m.failingSince, m.requests = r.now, r.now, 0 // an outage says nothing of this change
 			}
 			m.seen.Partition, m.seen.live, m.seen.replicas = *p, reply.View.Live, m.seen.replicas[:0]
 		}
@@ -120,7 +120,7 @@ func (r *Run) follow(m *move) {
 		m.setErr(nil, r.now)
 	}
 	if st.do != m.step.do || st.broker != m.step.broker && st.stall == "" {
-		m.since = r.now
+		m.since, m.requests = r.now, 0
 	}
 	if m.step = st; r.endIfHopeless(m) {
 		return
@@ -173,15 +173,25 @@ func (r *Run) endIfHopeless(m *move) bool {
 		leave(fmt.Sprintf("someone else left it at %v", s.Replicas))
 	case st.do == doUndone:
 		r.end(m, cmp.Or(m.Reverting, journal.Cancelled), false, m.Detail)
-	case st.do == doAbandon, st.do == doCancelDir && m.next != nil && !m.next.To.Has(st.broker) && !s.up(st.broker):
-		// A disk move that cannot be cancelled ends when the next change drops its replica.
+	case st.do == doCancelDir && m.next != nil && !m.next.To.Has(st.broker) && !s.up(st.broker):
+		// The next change drops the replica, and must not wait for its dead broker.
+		r.leaveDiskMoves(m)
+		fallthrough
+	case st.do == doAbandon:
 		r.end(m, cmp.Or(m.Reverting, journal.Cancelled), !slices.Equal(m.From.Replicas, m.To.Replicas) || m.local.done > 0, m.Detail)
-	case st.do == doElect && waited > electTime:
+	case st.do == doElect && waited > electTime && m.electionIsFutile(r.now):
 		r.end(m, journal.Failed, true, fmt.Sprintf("its replicas are in place, but broker %d could not be made leader", m.To.Replicas[0]))
 	default:
 		return false
 	}
 	return true
+}
+
+// electionIsFutile reports whether m's intended leader has long been unfit, or
+// many elections have failed. Time alone says nothing: the process may have been paused.
+func (m *move) electionIsFutile(now time.Time) bool {
+	const enough = 10
+	return m.requests >= enough || m.step.stall != "" && m.announced != "" && now.Sub(m.stalledSince) > electTime
 }
 
 // followDisks keeps the disk slot and the disk rates in line with m's step.

@@ -113,7 +113,7 @@ func (r *Run) Status() Status {
 		s.Counts[state] += n
 	}
 	for _, m := range r.moves.all[len(r.rec.Plan.Changes):] {
-		if m.Origin == journal.Inherited { // it is an earlier run's to count
+		if !m.Origin.Counts() {
 			s.Counts[cmp.Or(m.State, journal.Running)]--
 		}
 	}

@@ -42,7 +42,7 @@ func reopenLateMoves(rec *journal.Record, c plan.Cluster) {
 	}
 	latest := map[plan.PartitionID]*journal.Change{}
 	for _, ch := range rec.History() {
-		if ch.Started {
+		if ch.Started && ch.Origin != journal.Leftover {
 			latest[ch.ID()] = ch
 		}
 	}

@@ -109,7 +109,11 @@ const (
 	Added     Origin = "added"     // the run found it necessary
 	Earlier   Origin = "earlier"   // a plan that this run's has replaced
 	Inherited Origin = "inherited" // an earlier run, which could not end it
+	Leftover  Origin = "leftover"  // a cancelled change, of which only a disk move on a dead broker is left
 )
+
+// Counts reports whether a run answers for the changes of this origin.
+func (o Origin) Counts() bool { return o != Inherited && o != Leftover }
 
 // State is the stage that a change has reached.
 type State string

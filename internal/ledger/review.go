@@ -80,6 +80,9 @@ func (l *Ledger) review(c *config, found journal.Value, now time.Time) bool {
 	if write {
 		c.restored = v.target == v.was
 	}
+	if !claimed { // a value written under an earlier claim may still arrive late
+		claim.Wrote = l.rec.Released[c.Key].Wrote
+	}
 	fresh := write && v.target.Set && c.wanted() && !c.isList() && !slices.Contains(claim.Wrote, v.target.Text)
 	if fresh {
 		claim.Wrote = append(slices.Clone(claim.Wrote[max(len(claim.Wrote)+1-valuesKept, 0):]), v.target.Text)
