@@ -112,6 +112,14 @@ const (
 	StallDeclined   Stall = "declined"    // it cannot be cancelled safely, and goes on
 )
 
+// Stalls returns all stalls.
+func Stalls() []Stall {
+	return []Stall{
+		StallBrokerDown, StallNoLeader, StallOutOfSync, StallMinISR, StallDiskFull, StallThrottle,
+		StallOutpaced, StallIdle, StallRetrying, StallTopic, StallDeclined,
+	}
+}
+
 // String gives the status in one line.
 func (s Status) String() string {
 	total := s.Queued + s.Running + s.Done + s.Skipped + s.Failed + s.Cancelled

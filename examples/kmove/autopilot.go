@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,9 +60,10 @@ type autopilotCmd struct {
 	journalFlags
 	paceFlags
 	autopilotFlags
-	Interval period `group:"Autopilot" placeholder:"1m" help:"The time between two passes."`
-	DryRun   bool   `group:"Autopilot" help:"Say what would be done, and change nothing."`
-	Verbose  bool   `short:"v" help:"Say when each change starts and ends."`
+	Interval period  `group:"Autopilot" placeholder:"1m" help:"The time between two passes."`
+	DryRun   bool    `group:"Autopilot" help:"Say what would be done, and change nothing."`
+	Listen   address `group:"Autopilot" placeholder:"ADDR" help:"Serve /metrics, /healthz and /status, all read-only, at this host:port."`
+	Verbose  bool    `short:"v" help:"Say when each change starts and ends."`
 
 	Story name   `group:"Rehearsal" placeholder:"FILE" help:"What happens to the cluster meanwhile."`
 	For   period `group:"Rehearsal" placeholder:"720h" help:"How long to rehearse."`
@@ -163,6 +165,11 @@ func (cmd *autopilotCmd) fly(ctx context.Context, at *site, cfg autopilot.Config
 	if err != nil {
 		return err
 	}
+	if cmd.Listen != "" {
+		if err := cmd.Listen.serve(ctx, at.con, statusHandler(pilot.Status, cmp.Or(cfg.Interval, autopilot.DefaultInterval))); err != nil {
+			return err
+		}
+	}
 	// A second signal kills.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -175,7 +182,7 @@ func (cmd *autopilotCmd) fly(ctx context.Context, at *site, cfg autopilot.Config
 	if status.Run.Started && !cmd.DryRun {
 		at.con.say("copies in flight go on under their throttle; the next autopilot carries the run on, and so does 'kmove resume %s'", cmd.asFlag())
 	}
-	return at.con.print(status)
+	return at.con.print(withEmptyLists(status))
 }
 
 // tells reports whether an event of a run is worth a line.
@@ -193,6 +200,9 @@ func (cmd *autopilotCmd) rehearse(ctx context.Context, at *site, cfg autopilot.C
 	}
 	if cmd.journalFlags.given() {
 		at.con.say("note: a rehearsal keeps its journal in memory, and leaves %s alone", cmd.asFlag())
+	}
+	if cmd.Listen != "" {
+		at.con.say("note: a rehearsal serves nothing, and leaves --listen unused")
 	}
 	start := at.memory.Now()
 	cfg.OnDecision = func(d autopilot.Decision) { at.con.say("%9s  %v", sinceStart(d.Time.Sub(start)), d) }
