@@ -56,7 +56,9 @@ func (k *Book) SpreadLost(from, to []int32) (rack string, lost bool) {
 	if len(from) == len(to) {
 		return fullest, pairsAfter > pairsBefore || mostAfter > mostBefore
 	}
-	return fullest, pairsAfter-k.leastPairs(len(to)) > max(0, pairsBefore-k.leastPairs(len(from)))
+	leastBefore, _ := k.leastCrowding(len(from))
+	leastAfter, leastMost := k.leastCrowding(len(to))
+	return fullest, pairsAfter-leastAfter > max(0, pairsBefore-leastBefore) || mostAfter > max(mostBefore, leastMost)
 }
 
 // crowding counts the pairs of replicas that share a rack, and the replicas in
@@ -71,8 +73,8 @@ func (k *Book) crowding(replicas []int32) (pairs, most int, fullest string) {
 	return pairs, most, fullest
 }
 
-// leastPairs returns the fewest pairs among n replicas that must share a rack.
-func (k *Book) leastPairs(n int) (pairs int) {
+// leastCrowding is crowding for n replicas that are spread as evenly as can be.
+func (k *Book) leastCrowding(n int) (pairs, most int) {
 	named := 0
 	for _, rack := range k.racks {
 		if rack != "" {
@@ -82,5 +84,5 @@ func (k *Book) leastPairs(n int) (pairs int) {
 	for i := range n {
 		pairs += i / named
 	}
-	return pairs
+	return pairs, (n + named - 1) / named
 }
