@@ -91,14 +91,13 @@ func (d *demand) on(leads bool) load {
 // demand returns that of partition i when it has the given number of replicas.
 // If what its consumers read is unknown, it is taken to have one.
 func (m *model) demand(i, replicas int) demand {
-	p := &m.Partitions[i]
-	if !p.Egress.Known {
-		m.guessed, p = *p, &m.guessed
-		p.Egress = p.Traffic
-	}
 	out := demand{served: m.served(i)}
 	for d := range m.rows {
-		r, share := &m.rows[d], m.share[i]
+		p, r, share := &m.Partitions[i], &m.rows[d], m.share[i]
+		if r.Aim == plan.ByEgress && !p.Egress.Known {
+			m.guessed.Traffic, m.guessed.Egress = p.Traffic, p.Traffic
+			p = &m.guessed
+		}
 		if r.Unit == plan.UnitBytes {
 			share = 1
 		}

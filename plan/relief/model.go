@@ -76,7 +76,7 @@ type model struct {
 	share []float64
 	// byTopic lists the places in Partitions of each topic, once that has been asked for.
 	byTopic map[string][]int
-	// guessed is where [model.demand] completes a partition's figures.
+	// guessed stands in for a partition whose egress is unknown.
 	guessed plan.Partition
 }
 
