@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -101,11 +102,13 @@ func (d *pass) lost(p *plan.Partition, id int32) bool {
 // is remembered of those that Kafka no longer lists.
 func (d *pass) surveyBrokers() {
 	first := len(d.mem.Brokers) == 0
-	for id, was := range d.mem.Brokers {
-		if d.brokers[id] == nil && was.Down && d.now.Sub(was.Since) > forgetAfter {
+	for id := range d.mem.Brokers {
+		d.brokers[id] = cmp.Or(d.brokers[id], new(broker))
+	}
+	for id, b := range d.brokers {
+		if was, seen := d.mem.Brokers[id]; !b.live && b.replicas == 0 && (!seen || was.Down && d.now.Sub(was.Since) > forgetAfter) {
+			delete(d.brokers, id)
 			delete(d.mem.Brokers, id)
-		} else if d.brokers[id] == nil {
-			d.brokers[id] = new(broker)
 		}
 	}
 	d.ids = slices.Sorted(maps.Keys(d.brokers))
