@@ -13,7 +13,7 @@ import (
 // makes keeping it free, or as cancelled. The first try shows them finished.
 // Later tries cancel those that the best plan so far works against, and the try
 // that leaves the fewest bytes to copy wins. What a copy has done already counts
-// in its favour there.
+// in its favour there. A last try hides those that need not change from the planner.
 type redirection struct {
 	on      bool
 	planner func(Cluster) (Plan, error)
@@ -47,7 +47,8 @@ type flights struct {
 type try struct {
 	plan      Plan
 	cancelled map[int]bool
-	// toCopy is the bytes that the plan and the copies that go on have yet to copy.
+	// toCopy is the bytes that the plan copies, less those that the reassignments
+	// which it cancels had yet to copy.
 	toCopy Bytes
 }
 
@@ -91,10 +92,65 @@ func (r redirection) plan(c Cluster) (Plan, error) {
 		}
 		improves(all)
 	}
+	if r.balances {
+		best = r.withoutRestarts(f, best, judges)
+	}
 	if !r.budget.allows(best.plan.Cost()) || best.plan.MaxDiskFill > 0 && best.plan.overfills() > 0 {
 		return r.planner(c)
 	}
 	return best.plan, nil
+}
+
+// withoutRestarts improves on a try that gives reassignments new targets. To the
+// planner, moving such a partition again costs no more than moving another, but it
+// starts the copy anew. So plan once more with all reassignments going on, except
+// those that t only cancels and those that the planner must change. With judges,
+// the result must be as balanced as t.
+func (r redirection) withoutRestarts(f *flights, t try, judges bool) try {
+	if !slices.ContainsFunc(t.plan.Changes, func(ch Change) bool { return ch.Redirects() && ch.Added() != nil }) {
+		return t
+	}
+	plain, err := r.planner(f.cluster)
+	if err != nil {
+		return t
+	}
+	few, cancelled := *f, map[int]bool{}
+	few.at = map[PartitionID]int{}
+	for _, i := range f.fallenShort(plain) {
+		few.at[f.cluster.Partitions[i].ID()] = i
+	}
+	for _, ch := range t.plan.Changes {
+		if i, ok := f.at[ch.ID()]; ok && ch.Added() == nil {
+			if few.at[ch.ID()] = i; t.cancelled[i] {
+				cancelled[i] = true
+			}
+		}
+	}
+	next, err := few.try(r.planner, cancelled)
+	if err != nil || !next.beats(t) || !r.budget.allows(next.plan.Cost()) || judges && !r.settles(f.cluster.After(next.plan)) {
+		return t
+	}
+	return next
+}
+
+// settles reports whether the planner has nothing to copy once c's reassignments end.
+func (r redirection) settles(c Cluster) bool {
+	f, err := r.flights(c)
+	if err != nil {
+		return false
+	}
+	t, err := f.try(r.planner, map[int]bool{})
+	return err == nil && t.plan.Cost().Moves == 0
+}
+
+// fallenShort returns the reassignments that a shortfall of p names.
+func (f *flights) fallenShort(p Plan) (named []int) {
+	for _, s := range p.Shortfalls {
+		if i, ok := f.at[PartitionID{s.Topic, s.Partition.Value}]; ok && s.Partition.Known {
+			named = append(named, i)
+		}
+	}
+	return named
 }
 
 // beats reports whether t leaves less to copy than other, and is no worse otherwise.
@@ -184,8 +240,10 @@ func (f *flights) try(planner func(Cluster) (Plan, error), cancelled map[int]boo
 		}
 		// A new order is not worth starting the copy again.
 		if ch.From, ch.Replaces = part.From(), part.To(); sameSet(ch.To.Replicas, ch.Replaces.Replicas) {
-			t.toCopy += copyCost(part.Size)*Bytes(len(part.Adding)) - part.copied()
-		} else if changes = append(changes, ch); !f.allows(&ch, i) {
+			continue
+		}
+		t.toCopy -= copyCost(part.Size)*Bytes(len(part.Adding)) - part.copied()
+		if changes = append(changes, ch); !f.allows(&ch, i) {
 			refused[i] = true
 		}
 	}
@@ -240,10 +298,8 @@ func (f *flights) settle(p *Partition, cancelled bool) {
 // off it, and one that empties a broker for each replica that t brings there.
 func (f *flights) opposed(t try, indirectly bool) map[int]bool {
 	opposed, redirected := maps.Clone(t.cancelled), map[int]bool{}
-	for _, s := range t.plan.Shortfalls {
-		if i, ok := f.at[PartitionID{s.Topic, s.Partition.Value}]; ok && s.Partition.Known {
-			redirected[i] = true
-		}
+	for _, i := range f.fallenShort(t.plan) {
+		redirected[i] = true
 	}
 	gains, losses := map[int32]int{}, map[int32]int{}
 	for _, ch := range t.plan.Changes {

@@ -2,6 +2,8 @@ package plan_test
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -74,5 +76,60 @@ func TestAChangeThatReplacesAMove(t *testing.T) {
 	p.Drained = nil
 	if net, err := p.Then(back); err != nil || !net.Empty() {
 		t.Errorf("a move that is wanted after all gave %v and\n%v", err, net)
+	}
+}
+
+// underWay starts every other copy of p, and returns the cluster with those partly
+// done and the number of them.
+func underWay(rng *rand.Rand, c plan.Cluster, p plan.Plan) (plan.Cluster, int) {
+	c, started := c.Clone(), 0
+	for i, ch := range p.Changes {
+		part := &c.Partitions[slices.IndexFunc(c.Partitions, func(part plan.Partition) bool { return part.ID() == ch.ID() })]
+		if i%2 == 1 || ch.Added() == nil {
+			continue
+		}
+		part.Leader, part.ISR, part.Copied = plan.Known(part.CurrentLeader()), part.Replicas, map[int32]plan.Bytes{}
+		part.Replicas, part.Adding, part.Removing = slices.Concat(ch.To.Replicas, ch.Removed()), ch.Added(), ch.Removed()
+		for _, id := range part.Adding {
+			part.Copied[id] = part.Size.Value * plan.Bytes(1+rng.IntN(9)) / 10
+		}
+		started++
+	}
+	return c, started
+}
+
+func TestRedirectingAScaleOutKeepsItsUsefulCopies(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	text := "broker 1..9 rack=a,b,c"
+	for topic := range 12 {
+		text += fmt.Sprintf("; t%d-0..11 1..6 rf=3 size=%d", topic, 100+rng.IntN(900))
+	}
+	before := textCluster(t, text)
+	first, err := plan.Generate(before, plan.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, started := underWay(rng, before, first)
+	for name, test := range map[string]struct {
+		run planner
+		// unwanted is the broker to which copies are no longer of use.
+		unwanted int32
+	}{
+		"the same request":         {generating(plan.Options{Redirect: true}), 0},
+		"a drain of a new broker":  {drainingBy(plan.DrainOptions{Brokers: []int32{9}, Redirect: true}), 9},
+		"a rebalance without that": {generating(plan.Options{Brokers: liveBut(c, 9), Redirect: true}), 9},
+	} {
+		p, err := test.run(c)
+		if err := errors.Join(err, plantest.Check(c, p, plantest.Rules{Warned: true})); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		for _, ch := range p.Changes {
+			if ch.Redirects() && !ch.Replaces.Has(test.unwanted) {
+				t.Errorf("%s: of %d copies in flight, it gives up a useful one: %v", name, started, ch)
+			}
+		}
+		if slices.ContainsFunc(c.After(p).Partitions, func(p plan.Partition) bool { return p.To().Has(test.unwanted) }) {
+			t.Errorf("%s: broker %d still gets replicas", name, test.unwanted)
+		}
 	}
 }
