@@ -57,7 +57,7 @@ func yamlToJSON(r io.Reader) ([]byte, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil, errors.New("the file is empty; a rules file starts with kmove_rules: 1")
 	} else if err != nil {
-		return nil, withQuotingHint(err, text)
+		return nil, withLikelyCause(err, text)
 	}
 	for err = decoder.Decode(&next); !errors.Is(err, io.EOF); err = decoder.Decode(&next) {
 		if err != nil {
@@ -77,12 +77,18 @@ func yamlToJSON(r io.Reader) ([]byte, error) {
 	return json.Marshal(value)
 }
 
-// withQuotingHint explains the syntax error that a pattern such as *-dlq gives.
-func withQuotingHint(err error, text []byte) error {
-	if !regexp.MustCompile(`[-:\[,]\s*\*`).Match(text) {
-		return err
+// withLikelyCause adds to a syntax error what typing or pasting most often gets
+// wrong, which YAML's own messages do not name.
+func withLikelyCause(err error, text []byte) error {
+	switch {
+	case bytes.Contains(text, []byte("```")):
+		return fmt.Errorf("%w; remove Markdown's ``` marks", err)
+	case bytes.ContainsRune(text, '\u00a0'):
+		return fmt.Errorf("%w; the file has no-break spaces, so replace those with plain ones", err)
+	case regexp.MustCompile(`[-:\[,]\s*\*`).Match(text):
+		return fmt.Errorf("%w; a pattern that starts with * needs quotes", err)
 	}
-	return fmt.Errorf("%w; a pattern that starts with * needs quotes", err)
+	return err
 }
 
 // keepAsTyped stops YAML from reading a name as a date, and a broker id with a

@@ -109,16 +109,18 @@ func TestRulesReadTheSameHoweverTheyAreSaved(t *testing.T) {
 		same(t, want, sh.ok("plan repair --snapshot c.json --rules "+name).asPlan().Rules)
 	}
 	for text, cause := range map[string]string{
-		"":                                   "empty",
-		"rules: []":                          "kmove_rules",
-		block + "    exclusiv: true":         `"exclusiv"`,
-		block + "    brokers: {ids: [1]}":    "line 5",
-		block + "    leaders: {ids: [010]}":  "leading zero",
-		block + "    leaders: {7: [1]}":      `"7"`,
-		block + "\tpin: true":                "line",
-		block + "---\nkmove_rules: 1":        "second document",
-		block + "max_disk_fill: .nan":        "max_disk_fill",
-		block + "  - {topics: *, pin: true}": "quotes",
+		"":                                       "empty",
+		"```yaml\n" + block + "```":              "Markdown",
+		strings.Replace(block, " ", "\u00a0", 1): "no-break",
+		"rules: []":                              "kmove_rules",
+		block + "    exclusiv: true":             `"exclusiv"`,
+		block + "    brokers: {ids: [1]}":        "line 5",
+		block + "    leaders: {ids: [010]}":      "leading zero",
+		block + "    leaders: {7: [1]}":          `"7"`,
+		block + "\tpin: true":                    "line",
+		block + "---\nkmove_rules: 1":            "second document",
+		block + "max_disk_fill: .nan":            "max_disk_fill",
+		block + "  - {topics: *, pin: true}":     "quotes",
 	} {
 		sh.write("bad.yaml", text)
 		sh.call(exitFailure, "check --snapshot c.json --rules bad.yaml").says("bad.yaml", cause)
