@@ -105,7 +105,7 @@ func (m metered) testPrometheus() {
 		}
 	}
 
-	file, err := format.Read(strings.NewReader(m.kmove("snapshot", "--sample", "4s", "--prometheus", url, "--prometheus-label", "job=kafka")))
+	file, err := format.Read(strings.NewReader(m.kmove("snapshot", "--sample", "10s", "--prometheus", url, "--prometheus-label", "job=kafka")))
 	kafkatest.Must(m.t, err)
 	c, err = format.Merge(file)
 	kafkatest.Must(m.t, err)
