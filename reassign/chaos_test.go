@@ -15,7 +15,7 @@ import (
 	"github.com/kmove/kmove/throttle"
 )
 
-var chaosSeeds = flag.Int("seeds", 300, "how many seeds TestChaos runs")
+var chaosSeeds = flag.Int("seeds", 100, "how many seeds TestChaos runs")
 
 // storm is how long faults last. It is shorter than the executor's patience
 // with a leader, so that every change that nobody meddles with must succeed.

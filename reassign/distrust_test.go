@@ -245,3 +245,26 @@ func TestLeavingADeadBrokerWarnsOfStrayDirs(t *testing.T) {
 		t.Errorf("warnings = %v", warnings)
 	}
 }
+
+func TestPassThatWasHeldUpLooksAgainBeforeItWrites(t *testing.T) {
+	w := newWorld(t, "broker 1..4\nt-0 1,2 size=900GiB")
+	w.fault = func(r reassigntest.Request) reassigntest.Fault {
+		if r.API == "DescribeConfigs" && w.sent("IncrementalAlterConfigs") > 0 {
+			w.fault = nil
+			w.Advance(time.Minute)
+			w.must(w.Reassign(pid("t", 0), 1, 4))
+		}
+		return reassigntest.NoFault
+	}
+	_, err := w.runner().Apply(t.Context(), w.to("t-0 1,3"))
+	if w.wantErr(err, reassign.ErrIncomplete, "someone else"); w.sent("AlterPartitionReassignments") > 0 {
+		t.Error("it sent a target that rested on an old look")
+	}
+}
+
+func TestClusterThatIsAlwaysSlowIsStillWrittenTo(t *testing.T) {
+	w := newWorldWith(t, "broker 1..3\nt-0..3 1,2 size=1GiB", reassigntest.Options{Latency: 20 * time.Second})
+	w.apply(w.to("t-0..3 3,1"))
+	w.wantAt("t-0..3 3,1")
+	w.wantClean()
+}

@@ -89,7 +89,14 @@ func TestRefusedReplacementLeavesTheRunAsItWas(t *testing.T) {
 	_, err := w.runner().Replace(t.Context(), second)
 	w.wantErr(err, plan.ErrImpossible, "broker 5")
 	w.wantNoWrites()
-	w.apply(first)
+
+	x := w.runner()
+	_, err = x.ResumeStep(t.Context())
+	w.must(err)
+	_, err = x.Replace(t.Context(), plan.Plan{Changes: []plan.Change{{Topic: "kept"}}})
+	w.wantErr(err, plan.ErrInvalid)
+	_, err = x.Apply(t.Context(), first)
+	w.must(err)
 	w.wantAt("moved-0 1,4\nqueued-0 1,3")
 	w.wantClean()
 }

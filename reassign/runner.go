@@ -138,6 +138,9 @@ func (x *Runner) ResumeStep(ctx context.Context) (Status, error) {
 // with p, and ends with [ErrReplaced]. To be sure that the run is carried on,
 // call Resume or ResumeStep, which may share it with that Apply.
 func (x *Runner) Replace(ctx context.Context, p plan.Plan) (Status, error) {
+	if err := p.Validate(); err != nil {
+		return Status{}, err
+	}
 	s, err := x.attach(ctx, request{job: &journal.Job{Plan: p}, replace: true})
 	if err != nil {
 		return Status{}, err

@@ -11,7 +11,7 @@ import (
 )
 
 // staleTime is how old a pass may be when it writes. One that is older, and much
-// slower than the last, was held up, and what it saw of the cluster may not hold.
+// slower than the last that wrote, was held up, and what it saw may no longer hold.
 const staleTime = 30 * time.Second
 
 var errStalePass = errors.New("the pass was held up")
@@ -31,7 +31,7 @@ func (s *session) send(ctx context.Context, request engine.Request) (engine.Repl
 			return engine.Reply{}, err
 		}
 	}
-	if s.driver.Now().Sub(s.passBegan) > max(staleTime, 2*s.lastPassTook) {
+	if s.writeAge = s.driver.Now().Sub(s.passBegan); s.writeAge > s.patience {
 		return engine.Reply{}, errStalePass
 	}
 	leased, stop := s.whileLeased(ctx)

@@ -27,9 +27,12 @@ type session struct {
 	policy throttle.Policy
 	// broken is the error that keeps the session from making further passes.
 	broken error
-	// passBegan and lastPassTook tell a pass that was held up from a slow cluster.
-	passBegan    time.Time
-	lastPassTook time.Duration
+	// passBegan and writeAge tell a pass that was held up from a slow cluster.
+	// writeAge is how old its pass was at the latest write.
+	passBegan time.Time
+	writeAge  time.Duration
+	// patience is how old this pass may be when it writes.
+	patience time.Duration
 
 	// mu guards the fields below. It is never held across I/O.
 	mu     sync.Mutex
@@ -75,9 +78,9 @@ func (s *session) pass(ctx context.Context, begin func(*engine.Run, time.Time) e
 			s.broken = errPanicked
 		}
 	}()
-	s.passBegan = s.driver.Now()
+	s.passBegan, s.patience = s.driver.Now(), max(staleTime, 2*s.writeAge)
 	err := s.exchange(ctx, s.step(begin))
-	if s.lastPassTook = s.driver.Now().Sub(s.passBegan); errors.Is(err, ErrJournalGone) || errors.Is(err, errStalePass) {
+	if errors.Is(err, ErrJournalGone) || errors.Is(err, errStalePass) {
 		err = nil // the next pass goes on from a new look
 	}
 	returned = true
