@@ -189,9 +189,10 @@ func TestHistoryTakesEveryFigureFromTheSameBusyHours(t *testing.T) {
 		}
 		c.write("t", day)
 		c.write("night", night)
-		if hour == 20 {
+		switch hour {
+		case 20:
 			c.must(c.StopConsuming("quits"))
-		} else if hour == 45 {
+		case 45:
 			c.write("new", 3*mb)
 		}
 		c.pass(time.Hour)
