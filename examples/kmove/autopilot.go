@@ -67,6 +67,7 @@ type autopilotCmd struct {
 
 	Story name   `group:"Rehearsal" placeholder:"FILE" help:"What happens to the cluster meanwhile."`
 	For   period `group:"Rehearsal" placeholder:"720h" help:"How long to rehearse."`
+	HTML  name   `group:"Rehearsal" placeholder:"OUT" help:"Draw the rehearsal as one self-contained page in this file."`
 }
 
 func (*autopilotCmd) Help() string {
@@ -108,9 +109,11 @@ func (cmd *autopilotCmd) checkCall() error {
 		return wrongCall("say how long to rehearse, as in --for 720h")
 	case offline && loadFlag != "":
 		return wrongCallf("%s needs a live cluster; give it to 'kmove snapshot' to have the load in the file", loadFlag)
+	case cmd.HTML == "-":
+		return wrongCall("standard output carries JSON alone; name a file for --html")
 	case offline:
-	case cmd.For > 0 || cmd.Story != "":
-		return wrongCall("--for and --story are for a rehearsal; give --snapshot FILE")
+	case cmd.For > 0 || cmd.Story != "" || cmd.HTML != "":
+		return wrongCall("--for, --story and --html are for a rehearsal; give --snapshot FILE")
 	case len(cmd.Racks) > 0:
 		return wrongCall("--racks is for a rehearsal; on a live cluster the autopilot goes by broker.rack")
 	case !cmd.journalFlags.given() && !cmd.DryRun:
@@ -217,7 +220,7 @@ func (cmd *autopilotCmd) rehearse(ctx context.Context, at *site, cfg autopilot.C
 		at.con.say("note: --for ends before %d of the story's events", late)
 	}
 	at.con.say("%9s  the rehearsal ends, with %v copied", sinceStart(time.Duration(cmd.For)), result.BytesCopied)
-	return printRehearsal(at.con, result)
+	return errors.Join(at.con.save(string(cmd.HTML), result.HTML), printRehearsal(at.con, result))
 }
 
 func readStory(path string) (reassigntest.Story, error) {

@@ -2,7 +2,7 @@ package report
 
 import (
 	"bytes"
-	_ "embed" // for the page
+	"embed"
 	"html/template"
 	"io"
 	"strconv"
@@ -10,8 +10,8 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-//go:embed page.html
-var page string
+//go:embed *.html
+var pages embed.FS
 
 // HTML writes a report on what p would do to c as one page, which has no
 // scripts and loads nothing. It fails, writing nothing, unless p passes
@@ -25,18 +25,24 @@ func HTML(w io.Writer, c plan.Cluster, p plan.Plan) error {
 	if err != nil {
 		return err
 	}
-	t, err := template.New("page").Funcs(template.FuncMap{
+	return render(w, "page.html", pageFacts{f, view})
+}
+
+// render writes one of the pages, or nothing if it fails.
+func render[T pageFacts | timelinePage](w io.Writer, page string, data T) error {
+	t, err := template.New(page).Funcs(template.FuncMap{
 		"percent": func(share float64) string { return strconv.FormatFloat(100*min(share, 1), 'f', 1, 64) },
 		"counted": counted,
 		"name":    name,
+		"visible": visible,
 		"table":   newTable,
 		"split":   splitDisks,
-	}).Parse(page)
+	}).ParseFS(pages, page, "head.html")
 	if err != nil {
 		return err
 	}
 	var out bytes.Buffer
-	if err := t.Execute(&out, pageFacts{f, view}); err != nil {
+	if err := t.Execute(&out, data); err != nil {
 		return err
 	}
 	_, err = out.WriteTo(w)

@@ -1,7 +1,8 @@
 // Package report shows a plan to people: as text for a terminal or a pull
-// request, and as one self-contained HTML page.
+// request, and as one self-contained HTML page. A [Timeline] draws load over time
+// on a page of the same kind.
 //
-// Both give each load on each broker and rack before and after, against its
+// Both views of a plan give each load on each broker and rack before and after, against its
 // capacity; disk fill; who sends how much to whom, and how much crosses racks; the
 // cost beside its bound; the risks and warnings; and what was left undone. The
 // page also shows who inherits whose leaders, and the worst single failure. Long

@@ -34,7 +34,7 @@ type Result struct {
 	// Events holds those of the story that happened, in order.
 	Events []reassigntest.Event
 	// Samples holds the brokers' loads over time: at the start, at the end, at each event
-	// and decision, and at up to [EvenSamples] times between.
+	// and decision, and at up to [EvenSamples] times between, or twelve times as often while a plan runs.
 	Samples []Sample
 }
 
@@ -116,7 +116,7 @@ func (r *rehearsal) play(ctx context.Context, pilot *autopilot.Pilot, interval t
 			return err
 		}
 		now := r.kafka.Now()
-		if r.news || now.Sub(r.Samples[len(r.Samples)-1].Time) >= gap {
+		if age := now.Sub(r.Samples[len(r.Samples)-1].Time); r.news || age >= gap || age >= gap/12 && pilot.Status().Run.Started {
 			r.sample()
 		}
 		// Skip to the first pass that a timer or the cluster can give something new to see.
