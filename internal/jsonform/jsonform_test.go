@@ -2,6 +2,7 @@ package jsonform_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -17,7 +18,25 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/reassign/autopilot"
 )
+
+// lossy names the public values that do not round-trip, and says why.
+var lossy = map[string]string{
+	"resilience.Sizing":     "its JSON leaves out Plan and Cluster",
+	"autopilot.Status":      "its JSON leaves out Run and Until",
+	"rehearsal.Result":      "its JSON does not give all its fields back",
+	"autopilot.Observation": "it holds errors",
+	"autopilot.Run":         "it holds an error",
+	"autopilot.Hours":       "it is written as an object and read as text",
+	"autopilot.Settings":    "it holds Hours",
+}
+
+// sameStoredForm compares states, whose fields are private.
+var sameStoredForm = cmp.Transformer("stored", func(s autopilot.State) string {
+	text, err := json.Marshal(s)
+	return fmt.Sprint(string(text), err)
+})
 
 // publicTypes is set by the file that listPublicTypes generates.
 var publicTypes []reflect.Type
@@ -40,22 +59,32 @@ func TestEveryPublicValueRoundTrips(t *testing.T) {
 		values++
 		full := reflect.New(typ)
 		fill(full.Elem(), new(int), 0)
-		for _, want := range []reflect.Value{reflect.New(typ), full} {
-			got := reflect.New(typ)
-			text, err := json.Marshal(want.Elem().Interface())
-			if err == nil {
-				err = json.Unmarshal(text, got.Interface())
-			}
-			if err != nil {
-				t.Errorf("%v: %v", typ, err)
-			} else if diff := cmp.Diff(want.Interface(), got.Interface()); diff != "" {
-				t.Errorf("%v: %s", typ, diff)
-			}
+		err := errors.Join(roundTrip(reflect.New(typ)), roundTrip(full))
+		if reason, known := lossy[typ.String()]; known && err == nil {
+			t.Errorf("%v round-trips, so take it off the list, which says: %s", typ, reason)
+		} else if !known && err != nil {
+			t.Errorf("%v: %v", typ, err)
 		}
 	}
 	if values < 80 {
 		t.Errorf("only %d values were found", values)
 	}
+}
+
+// roundTrip fails unless the value that want points to comes back equal.
+func roundTrip(want reflect.Value) error {
+	got := reflect.New(want.Type().Elem())
+	text, err := json.Marshal(want.Elem().Interface())
+	if err == nil {
+		err = json.Unmarshal(text, got.Interface())
+	}
+	if err != nil {
+		return err
+	}
+	if diff := cmp.Diff(want.Interface(), got.Interface(), sameStoredForm, cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
+		return errors.New(diff)
+	}
+	return nil
 }
 
 // listPublicTypes returns a build overlay that sets publicTypes.
@@ -148,6 +177,9 @@ func fill(v reflect.Value, counter *int, depth int) {
 		return
 	case *plan.Risk:
 		*p = plan.RiskDataLoss
+		return
+	case *autopilot.Job:
+		*p = autopilot.Balance
 		return
 	case *error:
 		*p = plan.ErrStale
