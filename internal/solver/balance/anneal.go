@@ -7,17 +7,19 @@ import (
 	"github.com/kmove/kmove/internal/solver"
 )
 
-var (
-	softest, stiffest = 0.005, 30.0
-	firstStep         = 2.0
-	slowestStep       = 1.05
-	swapFrom          = 0.1
-	settled           = 100.0
-	baseEffort        = 1_000_000.0
-	effortPerItem     = 10.0
-	firstGap, lastGap = 0.002, 0.04
-	levelFloor        = 0.01
-	mostRounds        = 24
+const (
+	softest       = 0.005
+	stiffest      = 30.0
+	firstStep     = 2.0
+	slowestStep   = 1.05
+	swapFrom      = 0.1
+	settled       = 100.0
+	baseEffort    = 1_000_000.0
+	effortPerItem = 10.0
+	firstGap      = 0.002
+	lastGap       = 0.04
+	levelFloor    = 0.01
+	mostRounds    = 24
 )
 
 // outcome is a pool's part of a layout, and how good it is.

@@ -24,7 +24,7 @@ var noMove = move{none, none, none, none}
 // secondCopy is the surcharge on copying more than one replica of a partition.
 // It is small enough only to break ties. Those go to plans that copy one replica
 // each of many partitions, and so mix new brokers with old ones.
-var secondCopy = 0.005
+const secondCopy = 0.005
 
 // copies returns the number of p's replicas that have to be copied.
 func (s *search) copies(p int32) (n int) {

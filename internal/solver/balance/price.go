@@ -76,7 +76,7 @@ const (
 	leastTolerance = 0.01
 )
 
-var (
+const (
 	// inset is how far inside its band a broker aims, as the part of a load's
 	// worth that the price may waver by without taking the broker outside.
 	inset = 0.05

@@ -207,7 +207,10 @@ func (s *search) prepare(bound float64) {
 
 // A leader change costs tieShare of the bound plus tieFloor of all partitions,
 // divided by their number.
-var tieShare, tieFloor = 0.005, 0.00005
+const (
+	tieShare = 0.005
+	tieFloor = 0.00005
+)
 
 func (s *search) setScales(pl *pool) {
 	replicas := max(1, pl.perBroker)

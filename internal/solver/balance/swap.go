@@ -166,7 +166,10 @@ func (s *search) swap(p, a, b int32, best *offer) {
 	}
 }
 
-var partners, strangers = 2, 1
+const (
+	partners  = 2
+	strangers = 1
+)
 
 // carry returns the move of p's replica from a to b in the role that it has, and
 // what that adds to the cost. It fails if a leader may not lead on b.
