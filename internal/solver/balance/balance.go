@@ -89,6 +89,9 @@ type Result struct {
 	// Bound is the least bytes, or moves, of any layout that is as good as
 	// Start in what is kept and, unless there are Misses, within the bands.
 	Bound int64
+	// LeaderBound is the least leader changes of any such layout that copies
+	// nothing. It is zero unless leaders alone have met the bands.
+	LeaderBound int64
 }
 
 // Fits reports whether the budget pays for the result.
@@ -108,7 +111,7 @@ func (pr *Problem) Solve() Result {
 		s = next.solveOnce()
 	}
 	r := Result{Layout: pr.Arranged(s.now), Misses: s.misses(false)}
-	r.Bound = first.bound(len(r.Misses) == 0)
+	r.Bound, r.LeaderBound = first.bound(len(r.Misses) == 0), first.leaderBound
 	return r
 }
 
@@ -123,10 +126,12 @@ func (pr *Problem) From(l solver.Layout) Problem {
 // looks for fewer leader changes among the replicas that it has placed.
 func (pr *Problem) solveOnce() *search {
 	s := newSearch(pr)
+	var fewest int64
 	if s.leading && !s.even(s.balanced) && s.evenButForLeaders() {
-		s.reelect()
+		fewest = s.reelect()
 	}
 	if s.spent.Moves == 0 && s.even(s.balanced) {
+		s.leaderBound = fewest
 		return s
 	}
 	s.run()

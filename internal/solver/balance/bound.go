@@ -1,7 +1,6 @@
 package balance
 
 import (
-	"cmp"
 	"math"
 	"slices"
 )
@@ -164,20 +163,11 @@ func (f *forcing) byBand(d int) {
 // movable lists the partitions that are not fixed, by a rising key that is not
 // negative.
 func (s *search) movable(key func(p int32) float64) []int32 {
-	// Floats from zero up sort as their bits do, and plain integers sort fastest.
-	rough := make([]uint64, 0, len(s.Fixed))
+	partitions := make([]int32, 0, len(s.Fixed))
 	for p, fixed := range s.Fixed {
 		if !fixed {
-			rough = append(rough, uint64(math.Float32bits(float32(key(int32(p)))))<<32|uint64(p))
+			partitions = append(partitions, int32(p))
 		}
 	}
-	slices.Sort(rough)
-	order := make([]int32, len(rough))
-	for i, first := 0, 0; i < len(rough); i++ {
-		if order[i] = int32(uint32(rough[i])); i+1 == len(rough) || rough[i+1]>>32 != rough[i]>>32 {
-			slices.SortFunc(order[first:i+1], func(p, q int32) int { return cmp.Compare(key(p), key(q)) })
-			first = i + 1
-		}
-	}
-	return order
+	return sortedBy(partitions, key)
 }

@@ -7,6 +7,10 @@ import (
 	"github.com/kmove/kmove/internal/solver"
 )
 
+// mostWithTopics is the largest pool whose prices are worth working out a bound
+// from while topics are kept. That bound ignores topics, so it is seldom the better.
+const mostWithTopics = 5000
+
 // raiseBound improves a pool's bound with the one that a set of prices proves.
 //
 // Take any prices. A layout within the bands pays at most what the edges of the
@@ -14,7 +18,7 @@ import (
 // least what each partition would if it chose its cheapest placement alone. The
 // difference is therefore a lower bound on its copies: the Lagrangian dual.
 func (s *search) raiseBound(pl *pool, prices []float64) {
-	if s.KeepTopics && len(pl.items) > 5000 {
+	if s.KeepTopics && len(pl.items) > mostWithTopics {
 		return
 	}
 	d := dual{search: s, pl: pl, prices: make([]float64, len(s.prices))}

@@ -57,7 +57,8 @@ func (s *search) evenButForLeaders() bool {
 
 // reelect looks for the fewest leader changes that meet the bands with the
 // replicas where they are. If it finds none that do, nothing changes.
-func (s *search) reelect() {
+// Otherwise it returns a lower bound on their number.
+func (s *search) reelect() int64 {
 	n := s.now.Len()
 	pr := &Problem{Model: s.Model, Tolerance: s.Tolerance, Choices: solver.NewLayout(n, len(s.now.At))}
 	pr.Home, pr.Start = solver.NewLayout(n, n), solver.NewLayout(n, n)
@@ -86,10 +87,13 @@ func (s *search) reelect() {
 		}
 		pr.Measures = append(pr.Measures, Measure{Load: m.Lead, Portion: m.Portion, Capacity: m.Capacity, Base: base})
 	}
-	if led := pr.solveOnce(); led.even(led.balanced) {
-		for p, b := range led.now.At {
-			solver.Promote(s.now.Of(int32(p)), b)
-		}
-		s.recount()
+	led := pr.solveOnce()
+	if !led.even(led.balanced) {
+		return 0
 	}
+	for p, b := range led.now.At {
+		solver.Promote(s.now.Of(int32(p)), b)
+	}
+	s.recount()
+	return led.bound(true)
 }

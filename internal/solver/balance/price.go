@@ -67,9 +67,12 @@ const (
 	// usualFine is the most that is worth paying to take a unit of load from just
 	// outside a band, as a multiple of its worth. It allows for a swap, or a chain
 	// of moves, in place of one direct move.
-	usualFine = 4
+	usualFine = 4.0
 	// insistentFine is used to learn whether the bands can be met at any cost.
-	insistentFine = 256
+	insistentFine = 256.0
+	// insistentInset then draws in the edges of the bands that are missed, by this
+	// part of an average replica, so that a miss by a hair is worth a move too.
+	insistentInset = 1.0 / 64
 	// countFine puts counts above any load. It is finite so that sums stay exact.
 	countFine = 1 << 24
 	// leastTolerance keeps the square of the penalty finite when the band is narrow.
@@ -110,6 +113,9 @@ func (s *search) setPenalties(pl *pool, stiffness, fine float64) {
 				shift := s.multipliers[i] / g.stiffness
 				g.floor, g.ceiling = in.lo+margin-shift, in.hi-margin-shift
 				g.knee, g.tail = g.fine/g.stiffness, g.tail*g.stiffness/(g.tail+g.stiffness)
+			} else if fine == insistentFine && d < len(s.Measures) && in.beyond(g.load) != 0 {
+				margin = min(insistentInset*sc.load, (in.hi-in.lo)/4)
+				g.floor, g.ceiling = in.lo+margin, in.hi-margin
 			}
 		}
 		s.add(b, nil, 0)

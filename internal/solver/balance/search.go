@@ -33,6 +33,7 @@ type search struct {
 	// leaderCost is the cost of a leader change, and moveCost what a copy costs
 	// apart from its size.
 	leaderCost, moveCost float64
+	leaderBound          int64 // see [Result.LeaderBound]
 
 	balanced []int32
 	pools    []*pool
@@ -66,6 +67,9 @@ type pool struct {
 	level float64
 	// bound is the best lower bound known on what its brokers must receive.
 	bound float64
+	// paid is what its copies cost when it was last judged, and turns counts those
+	// that its partitions have taken.
+	paid, turns float64
 }
 
 func newSearch(pr *Problem) *search {
@@ -164,13 +168,9 @@ func (s *search) unit(p int32) float64 {
 // isCopy reports whether a replica of p on broker b has to be copied there.
 func (s *search) isCopy(p, b int32) bool { return !slices.Contains(s.home.Of(p), b) }
 
-// blockSize is how many neighbouring partitions a sweep takes together when it
-// need not go by topic: enough to read memory in order.
-const blockSize = 16
-
 // prepare readies the pools for sweeps, given the least that they must pay.
 func (s *search) prepare(bound float64) {
-	s.rng = rand.New(rand.NewPCG(1, 1))
+	s.rng, s.reach = rand.New(rand.NewPCG(1, 1)), usualReach
 	s.setVenues()
 	s.topics = newTopicSpread(s)
 	var units float64
@@ -191,25 +191,19 @@ func (s *search) prepare(bound float64) {
 	// The costs that only break ties must add up to little beside the bound, and
 	// still count for something where that is zero.
 	s.leaderCost = (tieShare*bound + tieFloor*max(units, 1)) / float64(max(1, s.now.Len()))
-	s.moveCost = 2 * s.leaderCost
+	s.moveCost = leadersPerMove * s.leaderCost
 	for _, pl := range s.pools {
 		s.setScales(pl)
 		pl.items = slices.DeleteFunc(slices.Clone(pl.partitions), func(p int32) bool { return s.Fixed[p] })
-		for rest := pl.items; len(rest) > 0; {
-			n := min(blockSize, len(rest))
-			if s.KeepTopics {
-				n, _ = slices.BinarySearch(rest, s.topics.starts[s.Topic[rest[0]]+1])
-			}
-			pl.blocks, rest = append(pl.blocks, rest[:n]), rest[n:]
-		}
 	}
 }
 
-// A leader change costs tieShare of the bound plus tieFloor of all partitions,
-// divided by their number.
 const (
-	tieShare = 0.005
-	tieFloor = 0.00005
+	// Changing every leader would cost tieShare of the bound, a tenth of what plans
+	// may exceed it by, plus tieFloor of one copy of every partition.
+	tieShare, tieFloor = 0.005, 0.00005
+	// leadersPerMove makes a copy dearer than a leader change, even if it is empty.
+	leadersPerMove = 2
 )
 
 func (s *search) setScales(pl *pool) {

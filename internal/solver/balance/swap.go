@@ -50,7 +50,7 @@ func newTopicSpread(s *search) topicSpread {
 	if !s.KeepTopics {
 		return topicSpread{}
 	}
-	return topicSpread{starts: s.TopicStarts(), shares: s.TopicShares(s.now), counts: make([]int32, len(s.Brokers)), mates: newRoster(s)}
+	return topicSpread{topic: none, starts: s.TopicStarts(), shares: s.TopicShares(s.now), counts: make([]int32, len(s.Brokers)), mates: newRoster(s)}
 }
 
 // entries returns the range of a topic's entries in a layout.
@@ -70,6 +70,7 @@ func (t *topicSpread) leave(l solver.Layout) {
 	for i, end := t.entries(l, t.topic); i < end; i++ {
 		t.counts[l.At[i]], t.mates.last[l.At[i]] = 0, 0
 	}
+	t.topic = none
 }
 
 // allows reports whether a replica of the topic can go from a to b and leave it
@@ -166,6 +167,8 @@ func (s *search) swap(p, a, b int32, best *offer) {
 	}
 }
 
+// For each unit of reach, a swap tries so many partners on the broker that it goes
+// to, and so many strangers from anywhere, which make it a chain of two moves.
 const (
 	partners  = 2
 	strangers = 1
