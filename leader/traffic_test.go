@@ -80,6 +80,21 @@ func TestRebalanceByTrafficMeetsTheTolerance(t *testing.T) {
 	}
 }
 
+func TestRebalanceByEgressAndCPU(t *testing.T) {
+	for seed := range uint64(3) {
+		c := synth.Spec{Seed: seed, Partitions: 3000, Brokers: 12, Racks: "abc", Skew: 0.3}.Loaded()
+		p, loads := byTraffic(t, c, leader.Options{Balance: plan.ByEgress | plan.ByCPU})
+		for _, l := range loads {
+			if egress, cpu := l.Of(plan.ByEgress).Off(), l.Of(plan.ByCPU).Off(); max(math.Abs(egress), math.Abs(cpu)) > 0.05001 {
+				t.Errorf("seed %d: broker %d is %.3f off in egress and %.3f in cpu", seed, l.Broker, egress, cpu)
+			}
+		}
+		if n := p.Cost().LeaderChanges; p.Bound.LeaderChanges == 0 || n < p.Bound.LeaderChanges || n > len(c.Partitions)/25 {
+			t.Errorf("seed %d: %d leaders change, with a bound of %d", seed, n, p.Bound.LeaderChanges)
+		}
+	}
+}
+
 func TestRebalanceByTrafficNeedsTraffic(t *testing.T) {
 	_, err := leader.Rebalance(plantest.Cluster(t, "t-0 1,2 traffic=1\nt-1 1,2"), leader.Options{Balance: plan.ByTraffic})
 	if !errors.Is(err, plan.ErrMissingData) || !strings.Contains(err.Error(), "t-1") {

@@ -39,10 +39,24 @@ func (m *model) balance(p *Plan, opts Options) (solver.Layout, func(int32) Reaso
 	default:
 		p.Bound.Moves = max(p.Bound.Moves, int(r.Bound))
 	}
+	if r.LeaderBound > 0 && m.firstsLead() {
+		p.Bound.LeaderChanges = int(r.LeaderBound)
+	}
 	for _, miss := range r.Misses {
 		p.Shortfalls = append(p.Shortfalls, w.shortfall(miss))
 	}
 	return r.Layout, w.reasons(r.Layout), nil
+}
+
+// firstsLead reports whether every partition is led by its first replica, so that
+// each new first replica is a leader change.
+func (m *model) firstsLead() bool {
+	for p := range int32(m.Home.Len()) {
+		if m.partition(p).CurrentLeader() != m.brokers[m.Home.Of(p)[0]].ID {
+			return false
+		}
+	}
+	return true
 }
 
 // CauseCapacity says that the brokers together cannot carry a load.

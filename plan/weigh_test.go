@@ -3,6 +3,7 @@ package plan_test
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -55,6 +56,7 @@ func TestBalancingLoad(t *testing.T) {
 	}{
 		{"evenly", three + twelve, bytes, []plan.Bytes{40, 40, 40}, 80, "", ""},
 		{"only to the edge of the band", "broker 1,2\nt-0..199 1 size=1", bytes, []plan.Bytes{105, 95}, 95, "", ""},
+		{"after a miss by a hair", "t-0..19 1 size=1000000000\nu-0 1 size=1000001000\nv-0..18 2 size=1000000000", bytes, []plan.Bytes{20_000_001_000, 20_000_000_000}, 1_000_000_000, "", ""},
 		{"by capacity", "broker 1,2 dirs=/d:1000\nbroker 3 dirs=/d:1000,/e:1000\n" + twelve, bytes, []plan.Bytes{30, 30, 60}, 90, "", ""},
 		{"with a capacity unknown", "broker 1 dirs=/d:1000\nbroker 2 dirs=/d:3000\nbroker 3\n" + twelve, bytes, []plan.Bytes{20, 60, 40}, 100, "", ""},
 		{"by weight before capacity", "broker 1,2 dirs=/d:9000\nbroker 3 weight=4 dirs=/d:1000\n" + twelve, bytes, []plan.Bytes{20, 20, 80}, 100, "", ""},
@@ -93,6 +95,39 @@ func TestBalancingLoad(t *testing.T) {
 	}
 }
 
+func TestCapacityIsALimit(t *testing.T) {
+	for _, tt := range []struct {
+		name     string
+		cores    [2]float64
+		most     float64 // on broker 1
+		tooSmall bool
+	}{
+		{"below the top of the band", [2]float64{51, 200}, 51, false},
+		{"below the share", [2]float64{48, 200}, 48, false},
+		{"too small", [2]float64{40, 40}, 52, true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			c := plantest.Cluster(t, "broker 1,2 weight=1\nt-0..99 1,2")
+			for i := range c.Partitions {
+				c.Partitions[i].CPU, c.Partitions[i].FollowerCPU = plan.Known(1.0), plan.Known(0.0)
+			}
+			for i, cores := range tt.cores {
+				c.Brokers[i].Limits.CPU = plan.Known(cores)
+			}
+			p := weigh(t, c, plan.Options{Balance: plan.ByCPU})
+			if got := c.After(p).Loads()[0].Of(plan.ByCPU).Load; got != tt.most || p.Cost().Moves > 0 {
+				t.Errorf("broker 1 ends with %v cores, want %v by leaders alone:\n%v", got, tt.most, p)
+			}
+			said := slices.ContainsFunc(p.Shortfalls, func(s plan.Shortfall) bool {
+				return s.Cause == plan.CauseCapacity && strings.Contains(s.Detail, "the cluster is too small for its cpu")
+			})
+			if said != tt.tooSmall || !said && len(p.Shortfalls) > 0 {
+				t.Errorf("shortfalls: %v", p.Shortfalls)
+			}
+		})
+	}
+}
+
 func TestBalancingLoadNamesBadInput(t *testing.T) {
 	for _, tt := range []struct {
 		edit  func(*plan.Cluster, *plan.Options)
@@ -101,6 +136,7 @@ func TestBalancingLoadNamesBadInput(t *testing.T) {
 	}{
 		{func(c *plan.Cluster, _ *plan.Options) { c.Partitions[1].Size.Known = false }, plan.ErrMissingData, "t-1: missing data: its size"},
 		{func(_ *plan.Cluster, o *plan.Options) { o.Balance = plan.ByTraffic }, plan.ErrMissingData, "t-0: missing data: its traffic"},
+		{func(_ *plan.Cluster, o *plan.Options) { o.Balance = plan.ByCPU }, plan.ErrMissingData, "t-0: missing data: its cpu"},
 		{func(c *plan.Cluster, _ *plan.Options) { c.Brokers[1].Weight = plan.Known(math.NaN()) }, plan.ErrInvalid, "broker 2: invalid input: weight NaN"},
 		{func(c *plan.Cluster, _ *plan.Options) { c.Brokers[1].Weight = plan.Known(-1.0) }, plan.ErrInvalid, "broker 2: invalid input: weight -1"},
 		{func(_ *plan.Cluster, o *plan.Options) { o.Tolerance = 5 }, plan.ErrInvalid, "tolerance 5"},
@@ -121,8 +157,9 @@ func awkward(seed uint64) (plan.Cluster, plan.Options) {
 	c := synth.Spec{
 		Seed: seed, Partitions: 20 + rng.IntN(200), Brokers: 6 + rng.IntN(4), Empty: rng.IntN(3), Skew: rng.Float64(),
 		Racks: [...]string{"", "abc", "aab", "abcd"}[rng.IntN(4)], Factors: [...][]int{{3}, {1, 2, 3}, {2}}[rng.IntN(3)], RackBlind: sometimes(),
-	}.Cluster()
+	}.Loaded()
 	opts := plan.Options{Balance: plan.Aim(rng.IntN(4) | (1+rng.IntN(3))<<2), Tolerance: 0.02 + rng.Float64()/10}
+	opts.Balance |= [...]plan.Aim{0, 0, plan.ByEgress, plan.ByEgress | plan.ByCPU}[seed%4]
 	var total plan.Bytes
 	for _, l := range c.Loads() {
 		total += l.Bytes
@@ -203,5 +240,14 @@ func TestDefaultBalanceIsNearItsBound(t *testing.T) {
 	}
 	if ratio := float64(p.Cost().Bytes) / float64(p.Bound.Bytes); ratio < 1 || ratio > 1.05 {
 		t.Errorf("it copies %.3f times its bound", ratio)
+	}
+}
+
+func BenchmarkFourLoads(b *testing.B) {
+	for _, spec := range synth.ScaleOuts() {
+		b.Run(fmt.Sprint(spec.Partitions), func(b *testing.B) {
+			c := spec.Loaded()
+			synth.Measure(b, c, func() (plan.Plan, error) { return plan.Generate(c, plan.Options{Balance: plan.LoadAims()}) })
+		})
 	}
 }

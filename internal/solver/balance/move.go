@@ -19,6 +19,8 @@ type offer struct {
 	rise          float64
 }
 
+var noMove = move{none, none, none, none}
+
 // secondCopy is the surcharge on copying more than one replica of a partition.
 // It is small enough only to break ties. Those go to plans that copy one replica
 // each of many partitions, and so mix new brokers with old ones.
