@@ -191,14 +191,27 @@ func awkward(seed uint64) (plan.Cluster, plan.Options) {
 }
 
 // squares returns the sums of squares of the replicas per broker, and per topic
-// and broker.
-func squares(c plan.Cluster) (sums [2]int) {
-	counts := map[plan.PartitionID]int{}
+// and broker. Each count is taken from the broker's share by weight, rounded down.
+func squares(c plan.Cluster, opts plan.Options) (sums [2]int) {
+	weights, all := map[int32]float64{}, 0.0
+	for _, b := range c.Brokers {
+		if !b.Offline && (opts.Brokers == nil || slices.Contains(opts.Brokers, b.ID)) {
+			weights[b.ID], all = b.Weight.Or(1), all+b.Weight.Or(1)
+		}
+	}
+	counts, totals := map[plan.PartitionID]int{}, map[string]float64{}
+	for _, p := range c.Partitions {
+		for _, b := range p.Replicas {
+			if totals[p.Topic]++; weights[b] > 0 {
+				totals[""]++
+			}
+		}
+	}
 	for _, p := range c.Partitions {
 		for _, b := range p.Replicas {
 			for i, topic := range [...]string{"", p.Topic} {
 				key := plan.PartitionID{Topic: topic, Partition: b}
-				sums[i] += 2*counts[key] + 1
+				sums[i] += 2*(counts[key]-int(totals[topic]*weights[b]/all+1e-7)) + 1
 				counts[key]++
 			}
 		}
@@ -222,7 +235,7 @@ func TestBalancingLoadKeepsItsPromises(t *testing.T) {
 			if opts.Balance &= plan.ByCount | plan.ByTopics; opts.Balance == 0 {
 				return
 			}
-			got, best := squares(c.After(p)), squares(c.After(weigh(t, c, opts)))
+			got, best := squares(c.After(p), opts), squares(c.After(weigh(t, c, opts)), opts)
 			for i, aim := range [...]plan.Aim{plan.ByCount, plan.ByTopics} {
 				if opts.Balance.Has(aim) && got[i] != best[i] {
 					t.Errorf("the squares by %v are %d, and %d when load is left out", aim, got[i], best[i])

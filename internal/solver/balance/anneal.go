@@ -71,9 +71,12 @@ func (s *search) anneal(pl *pool, step, fine float64) (mean []float64) {
 
 // descend sweeps a pool under the true penalties for as long as that pays.
 func (s *search) descend(pl *pool, fine float64) {
+	s.setPenalties(pl, exact, fine)
 	s.swapping = true
 	for range mostDescents {
-		s.setPenalties(pl, exact, fine)
+		if fine == insistentFine {
+			s.drawIn(pl)
+		}
 		gain := s.sweep(pl)
 		if gain == 0 || gain <= pl.bound*firstGap && (fine != insistentFine || s.even(pl.brokers)) {
 			return

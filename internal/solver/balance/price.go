@@ -113,9 +113,20 @@ func (s *search) setPenalties(pl *pool, stiffness, fine float64) {
 				shift := s.multipliers[i] / g.stiffness
 				g.floor, g.ceiling = in.lo+margin-shift, in.hi-margin-shift
 				g.knee, g.tail = g.fine/g.stiffness, g.tail*g.stiffness/(g.tail+g.stiffness)
-			} else if fine == insistentFine && d < len(s.Measures) && in.beyond(g.load) != 0 {
-				margin = min(insistentInset*sc.load, (in.hi-in.lo)/4)
-				g.floor, g.ceiling = in.lo+margin, in.hi-margin
+			}
+		}
+		s.add(b, nil, 0)
+	}
+}
+
+// drawIn narrows the true penalties of the bands that are missed.
+func (s *search) drawIn(pl *pool) {
+	for _, b := range pl.brokers {
+		for d, sc := range pl.scales[:len(s.Measures)] {
+			if i := int(b)*s.dims + d; s.beyond(b, d) != 0 {
+				in := s.bands[i]
+				margin := min(insistentInset*sc.load, (in.hi-in.lo)/4)
+				s.gauges[i].floor, s.gauges[i].ceiling = in.lo+margin, in.hi-margin
 			}
 		}
 		s.add(b, nil, 0)

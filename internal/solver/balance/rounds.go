@@ -29,8 +29,9 @@ const (
 	// as much as more brokers would.
 	usualReach = 2
 	// A layout that stays uneven is worth a plan if it gains as much as copying
-	// worthOfBroker of a broker's replicas, and at least worthOfReplica of one.
-	worthOfBroker, worthOfReplica = 0.01, 0.02
+	// worthOfBroker of a broker's replicas, worthOfMiss of them for each band that
+	// is missed, and worthOfReplica of one. Without that, plans would never be empty.
+	worthOfBroker, worthOfMiss, worthOfReplica = 0.01, 0.002, 0.02
 )
 
 // outcome is how good a pool's part of a layout is.
@@ -70,7 +71,7 @@ func (r *rounds) improve() {
 	pl := r.pl
 	r.keep(r.judge(pl))
 	if !r.best.even {
-		r.best.total -= pl.meanCost * max(worthOfReplica, worthOfBroker*pl.perBroker)
+		r.best.total -= pl.meanCost * max(worthOfReplica, max(worthOfBroker, worthOfMiss*r.missed())*pl.perBroker)
 	}
 	hopeless := !r.best.even && r.hopeless(pl)
 	large := r.now.Len() >= manyPartitions
@@ -106,6 +107,18 @@ func (r *rounds) restore() {
 	for _, p := range r.pl.items {
 		rest = rest[copy(r.now.Of(p), rest):]
 	}
+}
+
+// missed returns the number of the pool's bands that are missed.
+func (r *rounds) missed() (n float64) {
+	for _, b := range r.pl.brokers {
+		for d := range r.dims {
+			if r.beyond(b, d) != 0 {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // shortcut tries the heaviest partitions alone. They carry most of the load, so
