@@ -47,6 +47,8 @@ type snapshotter struct {
 	c plan.Cluster
 	// at finds a partition in c.
 	at map[plan.PartitionID]int
+	// topicAt is where partition 0 of the topic that was last looked up would be in c.
+	topicAt int
 	// ending holds the partitions whose move is over while metadata still shows it.
 	ending map[plan.PartitionID]bool
 	// live holds the brokers that are up, and whether each has reported all that it holds.

@@ -55,10 +55,17 @@ func (s *snapshotter) readDirs(ctx context.Context) error {
 
 // replicaOn returns a partition and the index of its replica on a broker, or nil.
 func (s *snapshotter) replicaOn(id plan.PartitionID, broker int32) (*plan.Partition, int) {
-	if at, ok := s.at[id]; ok {
-		if i := slices.Index(s.c.Partitions[at].Replicas, broker); i >= 0 {
-			return &s.c.Partitions[at], i
+	// Brokers list their replicas topic by topic, so most are found from the last one without hashing.
+	at := s.topicAt + int(id.Partition)
+	if at < 0 || at >= len(s.c.Partitions) || s.c.Partitions[at].ID() != id {
+		var ok bool
+		if at, ok = s.at[id]; !ok {
+			return nil, 0
 		}
+		s.topicAt = at - int(id.Partition)
+	}
+	if i := slices.Index(s.c.Partitions[at].Replicas, broker); i >= 0 {
+		return &s.c.Partitions[at], i
 	}
 	return nil, 0
 }

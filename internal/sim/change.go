@@ -126,17 +126,35 @@ func (s *Cluster) RemoveThrottleSupport() {
 }
 
 // SetFigures gives each of the partitions that still exists its Size and loads, as
-// SetSize and SetLoad do. It trusts the figures, and keeps the slice.
-func (s *Cluster) SetFigures(partitions []plan.Partition) {
+// SetSize and SetLoad do. It trusts the figures, and keeps the slice. With steady, a
+// partition that is being copied keeps its size, since a jump would look like a flood of writes.
+func (s *Cluster) SetFigures(partitions []plan.Partition, steady bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range partitions {
 		given := &partitions[i]
 		if p := s.topics[given.Topic].partition(given.Partition); p != nil {
 			p.grow(s.now)
-			p.given, p.traffic, p.limit, p.fixedSize = given, given.Traffic.Value, float64(given.Size.Value), true
+			if p.given, p.traffic = given, given.Traffic.Value; !steady || !p.moving() {
+				p.limit, p.fixedSize = float64(given.Size.Value), true
+			}
 			p.end = max(p.end, p.start+p.limit)
 			p.grow(s.now)
 		}
 	}
+}
+
+// Rates returns the loads of every partition.
+func (s *Cluster) Rates() map[plan.PartitionID]plan.Rates {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rates := make(map[plan.PartitionID]plan.Rates, s.size)
+	each(s.topics, func(p *partition) {
+		var r plan.Rates
+		if given := p.given; given != nil {
+			r = plan.Rates{Traffic: given.Traffic, Egress: given.Egress, CPU: given.CPU, FollowerCPU: given.FollowerCPU}
+		}
+		rates[p.id()] = r
+	})
+	return rates
 }

@@ -130,12 +130,12 @@ func (s *Cluster) sweep() {
 	}
 }
 
-// Quiet returns how long nothing will happen by itself, apart from logs growing,
-// up to the given limit.
+// Quiet returns how long nothing will happen by itself, apart from logs growing and
+// copies advancing, up to the given limit.
 func (s *Cluster) Quiet(limit time.Duration) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.now < s.headless || slices.ContainsFunc(s.busy, (*partition).hasWork) {
+	if s.now < s.headless {
 		return 0
 	}
 	for _, queue := range [...][]timer{s.news, s.timers} {

@@ -118,14 +118,27 @@ func (s *Cluster) LogDirs(ctx context.Context, queries []admin.DirQuery) []admin
 }
 
 func (s *Cluster) holdings() map[int32][]admin.Replica {
-	held := map[int32][]admin.Replica{}
+	for _, b := range s.order {
+		replicas := 0
+		for _, d := range b.dirs {
+			replicas += d.replicas
+		}
+		b.listing = make([]admin.Replica, 0, replicas)
+	}
 	each(s.topics, func(p *partition) {
-		for _, id := range p.Replicas {
-			if r := s.holding(p, p.id(), id); r.Dir != "" {
-				held[id] = append(held[id], r)
+		if p.grown != s.now {
+			p.grow(s.now)
+		}
+		for i := range p.replicas {
+			if r := &p.replicas[i]; !r.dir.Offline {
+				r.broker.listing = append(r.broker.listing, r.describe(p.id()))
 			}
 		}
 	})
+	held := map[int32][]admin.Replica{}
+	for _, b := range s.order {
+		held[b.ID], b.listing = b.listing, nil
+	}
 	for _, stray := range s.strays {
 		if p := s.topics[stray.Partition.Topic].partition(stray.Partition.Partition); p == nil || p.replica(stray.Broker) == nil {
 			held[stray.Broker] = append(held[stray.Broker], s.stray(stray.Partition, stray.Broker))
@@ -148,11 +161,15 @@ func (s *Cluster) holding(p *partition, id plan.PartitionID, broker int32) admin
 	if p == nil || p.replica(broker) == nil {
 		return s.stray(id, broker)
 	}
-	out := admin.Replica{Partition: id}
 	if p.grown != s.now {
 		p.grow(s.now)
 	}
-	if r := p.replica(broker); !r.dir.Offline {
+	return p.replica(broker).describe(id)
+}
+
+func (r *replica) describe(id plan.PartitionID) admin.Replica {
+	out := admin.Replica{Partition: id}
+	if !r.dir.Offline {
 		out.Dir, out.Size = r.dir.Path, plan.Bytes(r.held+0.5)
 		if r.future != nil {
 			out.FutureDir, out.FutureSize = r.future.Path, plan.Bytes(r.futureHeld+0.5)

@@ -73,6 +73,8 @@ type broker struct {
 	prefer  map[plan.PartitionID]*dir
 	configs configs
 	links   [linkKinds]link
+	// listing gathers its replicas while all brokers are described.
+	listing []admin.Replica
 }
 
 type dir struct {
@@ -244,7 +246,7 @@ func each(topics map[string]*topic, f func(*partition)) {
 func (s *Cluster) State() plan.Cluster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := plan.Cluster{ID: s.id, Strays: s.strays, Topics: map[string]plan.Topic{}}
+	c := plan.Cluster{ID: s.id, Strays: s.strays, Topics: map[string]plan.Topic{}, Partitions: slices.Grow([]plan.Partition(nil), s.size)}
 	for _, b := range s.order {
 		c.Brokers = append(c.Brokers, b.Broker)
 	}

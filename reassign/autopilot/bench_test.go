@@ -3,6 +3,7 @@ package autopilot_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,6 +42,9 @@ func replanEveryPass(s *scene, length time.Duration) (plans int) {
 			must(s, err)
 		}
 		nap := max(s.kafka.Quiet(length-s.kafka.Elapsed()), minute)
+		if slices.ContainsFunc(c.Partitions, func(p plan.Partition) bool { return len(p.ISR) < len(p.Replicas) }) {
+			nap = minute
+		}
 		if !p.Empty() {
 			_, _ = runner.Apply(s.Context(), p) // it would only log a failure, and try again
 			plans, nap = plans+min(p.Cost().Moves, 1), minute

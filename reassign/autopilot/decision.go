@@ -138,8 +138,9 @@ type Verdict struct {
 	// Imbalance has the broker furthest from its share for each thing that is balanced.
 	Imbalance []Imbalance
 	Budget    Budget
-	// Until is when the next timer runs out. Before that, only a change in the
-	// cluster can lead to another action.
+	// Until is when the next timer runs out, or now while a replica catches up or
+	// someone else reassigns. Before that, only an event in the cluster or the end
+	// of the run can lead to another action.
 	Until time.Time
 	// Planned says that a planner was called.
 	Planned bool

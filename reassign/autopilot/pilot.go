@@ -15,7 +15,7 @@ import (
 )
 
 // Pilot is the loop around [Decide]. Status, Pause and Continue are safe to call
-// from any goroutine, and Run, Step and Close from one at a time. Make one with [New].
+// from any goroutine, and the other methods from one at a time. Make one with [New].
 type Pilot struct {
 	kafka reassign.Admin
 	cfg   Config
@@ -29,7 +29,8 @@ type Pilot struct {
 	// run is the journal's latest. It is read again unless runKnown.
 	run      *Run
 	runKnown bool
-	nextPass time.Time
+
+	lastPass, nextPass time.Time
 
 	// mu guards the fields below.
 	mu     sync.Mutex
@@ -106,11 +107,7 @@ func (p *Pilot) Run(ctx context.Context) error {
 func (p *Pilot) Step(ctx context.Context) (time.Duration, error) {
 	err := p.turn(ctx)
 	if err == nil {
-		wait := p.nextPass.Sub(p.clock.Now())
-		if p.running() && p.run.Err == nil {
-			wait = min(wait, p.run.Status.Next)
-		}
-		return min(max(wait, 0), p.cfg.Interval), nil
+		return min(p.wait(), p.cfg.Interval), nil
 	}
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
@@ -191,8 +188,7 @@ func (p *Pilot) turn(ctx context.Context) error {
 		p.syncPause()
 	}
 	// A pass is also due if the clock was set back.
-	wait := p.nextPass.Sub(p.clock.Now())
-	due := wait <= 0 || wait > p.cfg.Interval
+	due := !p.clock.Now().Before(p.nextPass) || p.clock.Now().Before(p.lastPass)
 	if due && !p.runKnown {
 		if err := p.readRun(ctx); err != nil {
 			return err
@@ -205,8 +201,32 @@ func (p *Pilot) turn(ctx context.Context) error {
 	if !due {
 		return nil
 	}
-	p.nextPass = p.clock.Now().Truncate(p.cfg.Interval).Add(p.cfg.Interval)
+	p.lastPass = p.clock.Now()
+	p.nextPass = p.lastPass.Truncate(p.cfg.Interval).Add(p.cfg.Interval)
 	return p.pass(ctx)
+}
+
+// Skip leaves out the passes that are due within d, and returns how long to wait before
+// the next Step. The run is still advanced. It is for a simulation, which knows when its
+// cluster will next change: see [Status.Until].
+func (p *Pilot) Skip(d time.Duration) time.Duration {
+	if until := p.clock.Now().Add(d - 1).Truncate(p.cfg.Interval).Add(p.cfg.Interval); p.active && d > 0 && until.After(p.nextPass) {
+		p.nextPass = until
+	}
+	return p.wait()
+}
+
+func (p *Pilot) wait() time.Duration {
+	wait := p.nextPass.Sub(p.clock.Now())
+	switch {
+	case !p.active:
+		return p.cfg.Interval
+	case p.running() && p.run.Err == nil:
+		wait = min(wait, p.run.Status.Next)
+	case p.running():
+		wait = min(wait, p.cfg.Interval)
+	}
+	return max(wait, 0)
 }
 
 func (p *Pilot) takeOver(ctx context.Context) (err error) {
@@ -245,7 +265,12 @@ func (p *Pilot) readRun(ctx context.Context) error {
 		return err
 	}
 	p.run = &Run{Plan: run.Plan, Status: reassign.Status{Started: true, Ended: run.Ended, Owed: run.Owed}}
-	if run.Ended && p.state.Run != nil && !p.cfg.DryRun {
+	switch {
+	case p.cfg.DryRun && !run.Ended:
+		if _, status, err := p.runner.Inspect(ctx); err == nil { // the snapshot reports a cluster that does not answer
+			p.run.Status = status
+		}
+	case !p.cfg.DryRun && run.Ended && p.state.Run != nil:
 		p.stepRun(ctx) // the last instance did not see how it ended
 	}
 	return nil

@@ -31,7 +31,7 @@ func (d *pass) findRun() {
 		if seen.Status.Ended || errors.Is(seen.Err, reassign.ErrBusy) {
 			return
 		}
-		adopted := &runMemory{Plan: id, Bytes: seen.Plan.Cost().Bytes}
+		adopted := &runMemory{Began: d.now, Plan: id, Bytes: seen.Plan.Cost().Bytes}
 		if d.mem.Run != nil {
 			adopted.Earlier = d.mem.Run.Earlier
 		}
@@ -96,7 +96,13 @@ func (d *pass) endRun() {
 	if run == nil || d.running {
 		return
 	}
+	for i := range d.rows {
+		if r := &d.rows[i]; int64(r.moved) >= run.Began.Unix() && !r.byOthers {
+			r.moved = uint32(d.now.Unix()) // its partitions cool down together, so that one later plan will do
+		}
+	}
 	if bytes := d.spentByRun(); bytes > 0 {
+		d.mem.CopyingAt = d.now
 		if last := len(d.mem.Spent) - 1; last >= 0 && d.mem.Spent[last].At.Truncate(time.Hour).Equal(d.now.Truncate(time.Hour)) {
 			bytes, d.mem.Spent = bytes+d.mem.Spent[last].Bytes, d.mem.Spent[:last]
 		}
@@ -212,11 +218,13 @@ func (d *pass) nothingToRun(n *need, p proposal, err error) *delay {
 func (v Verdict) Accepted() Verdict {
 	m, p := v.State.clone(), v.proposal
 	run := &runMemory{
-		Job: v.Job, Plan: planDigest(v.Plan), Situation: p.situation, Bytes: v.Bytes, Earlier: p.earlier,
+		Job: v.Job, Began: v.Time, Plan: planDigest(v.Plan), Situation: p.situation, Bytes: v.Bytes, Earlier: p.earlier,
 		Healing: p.healing, Whole: p.residue != nil && !p.overBudget, Stopping: v.Action == ActionStop,
 	}
-	if run.Stopping && m.Run != nil {
-		run.Healing = m.Run.Healing
+	if m.Run != nil {
+		if run.Began = m.Run.Began; run.Stopping {
+			run.Healing = m.Run.Healing
+		}
 	}
 	if v.Job == Balance && v.Action == ActionStart {
 		m.Correcting, m.UnevenSince, m.Residue = true, time.Time{}, p.residue

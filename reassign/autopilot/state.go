@@ -90,7 +90,8 @@ type sampling struct {
 
 // runMemory is the run that was started and has not been seen to end.
 type runMemory struct {
-	Job Job `json:"job,omitempty"`
+	Job   Job       `json:"job,omitempty"`
+	Began time.Time `json:"began"`
 	// Plan is the digest of its plan, and Situation that of the need for it.
 	Plan      string `json:"plan"`
 	Situation string `json:"situation,omitempty"`

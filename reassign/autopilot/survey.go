@@ -59,7 +59,7 @@ func (d *pass) surveyPartitions() {
 		p := &d.c.Partitions[i]
 		if p.Moving() || len(p.FutureDirs) > 0 {
 			if d.mem.CopyingAt = d.now; !d.own(p) {
-				d.others, d.mem.OthersAt = append(d.others, p.ID()), d.now
+				d.others, d.mem.OthersAt, d.v.Until = append(d.others, p.ID()), d.now, d.now
 				d.rows[i].moved, d.rows[i].byOthers = uint32(d.now.Unix()), true
 			}
 		}
@@ -86,7 +86,7 @@ func (d *pass) surveyReplicas(p *plan.Partition) {
 			}
 			d.degraded = d.degraded || led
 		case led && !p.InSync(id) && !slices.Contains(p.Adding, id) && !slices.Contains(p.Observers, id):
-			b.lagging++
+			b.lagging, d.v.Until = b.lagging+1, d.now
 		}
 	}
 	if !led && inScope {

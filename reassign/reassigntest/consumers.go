@@ -38,11 +38,5 @@ func (c *Cluster) StopConsuming(group string) error { return c.sim.StopConsuming
 // no virtual time. These figures and the groups of [Cluster.Consume] do not
 // affect each other.
 func (c *Cluster) ReadLoad(ctx context.Context, _ plan.Cluster) ([]plan.Reading, error) {
-	partitions := c.State().Partitions
-	r := plan.Reading{Source: "simulator", At: c.Now(), Partitions: make(map[plan.PartitionID]plan.Rates, len(partitions))}
-	for i := range partitions {
-		p := &partitions[i]
-		r.Partitions[p.ID()] = plan.Rates{Traffic: p.Traffic, Egress: p.Egress, CPU: p.CPU, FollowerCPU: p.FollowerCPU}
-	}
-	return []plan.Reading{r}, ctx.Err()
+	return []plan.Reading{{Source: "simulator", At: c.Now(), Partitions: c.sim.Rates()}}, ctx.Err()
 }

@@ -19,7 +19,8 @@ type Story struct {
 	// Seed makes the noise repeatable.
 	Seed uint64
 	// Noise, from 0 to 1, lets each partition's size and loads wander around their
-	// values by up to that share, independently and from hour to hour.
+	// values by up to that share, independently and from hour to hour. A partition
+	// keeps its size while it is being copied.
 	Noise float64
 	// Events are in any order. Those at the same time happen in the order given.
 	Events []Event
@@ -169,7 +170,7 @@ func (c *Cluster) Play(s Story) error {
 	if i := slices.IndexFunc(start.Brokers, func(b plan.Broker) bool { return b.ID == c.first }); i >= 0 {
 		p.model = start.Brokers[i]
 	}
-	p.show(0)
+	p.show(false)
 	for _, i := range s.order() {
 		topics, _ := s.Events[i].Scale.selects(start) // check has passed
 		c.After(s.Events[i].At, func() { p.happen(s.Events[i], topics) })
@@ -214,23 +215,24 @@ func (p *player) happen(e Event, scaled map[string]bool) {
 			multiply(&p.values[i], func() float64 { return e.Scale.By })
 		}
 	}
-	p.show(p.hour)
+	p.show(false)
 }
 
 func (p *player) nextHour() {
 	p.hour++
-	p.show(p.hour)
+	p.show(true)
 	p.cluster.After(time.Hour, p.nextHour)
 }
 
-// show gives the cluster the figures of an hour. The first hour has no noise.
-func (p *player) show(hour uint64) {
+// show gives the cluster the figures of the present hour. The first has no noise. With
+// steady, the partitions that are being copied keep their sizes.
+func (p *player) show(steady bool) {
 	shown := slices.Clone(p.values)
-	rng := rand.New(rand.NewPCG(p.story.Seed, hour))
-	for i := 0; hour > 0 && i < len(shown); i++ {
+	rng := rand.New(rand.NewPCG(p.story.Seed, p.hour))
+	for i := 0; p.hour > 0 && i < len(shown); i++ {
 		multiply(&shown[i], func() float64 { return 1 + p.story.Noise*(2*rng.Float64()-1) })
 	}
-	p.cluster.sim.SetFigures(shown)
+	p.cluster.sim.SetFigures(shown, steady)
 }
 
 func multiply(p *plan.Partition, factor func() float64) {
@@ -246,5 +248,6 @@ func multiply(p *plan.Partition, factor func() float64) {
 func (c *Cluster) BytesCopied() plan.Bytes { return c.sim.Copied() }
 
 // Quiet returns how long from now nothing will happen by itself apart from logs
-// growing, up to limit. A loop that only watches can sleep for that long.
+// growing and copies advancing, up to limit: the time until the next event or call of
+// [Cluster.After]. A loop that only watches can sleep for that long.
 func (c *Cluster) Quiet(limit time.Duration) time.Duration { return c.sim.Quiet(limit) }

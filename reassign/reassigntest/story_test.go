@@ -122,8 +122,8 @@ func TestBytesCopiedCountsMovesAndNotCatchingUp(t *testing.T) {
 	kafka, orders := storyCluster(t), plan.PartitionID{Topic: "orders"}
 	err := errors.Join(kafka.Play(reassigntest.Story{}), kafka.Kill(2))
 	kafka.Advance(time.Hour)
-	if err = errors.Join(err, kafka.Restart(2), kafka.Reassign(orders, 3, 2)); err != nil || kafka.Quiet(time.Hour) != 0 {
-		t.Fatalf("%v; quiet for %v", err, kafka.Quiet(time.Hour))
+	if err = errors.Join(err, kafka.Restart(2), kafka.Reassign(orders, 3, 2)); err != nil {
+		t.Fatal(err)
 	}
 	kafka.Advance(time.Hour)
 	kafka.After(time.Minute, func() {})

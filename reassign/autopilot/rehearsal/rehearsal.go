@@ -81,7 +81,7 @@ func Run(ctx context.Context, kafka *reassigntest.Cluster, story reassigntest.St
 	}
 	defer func() { err = errors.Join(err, pilot.Close()) }()
 	r.coming = slices.SortedStableFunc(slices.Values(story.Events), func(a, b reassigntest.Event) int { return cmp.Compare(a.At, b.At) })
-	if err := r.play(ctx, pilot, cmp.Or(cfg.Interval, autopilot.DefaultInterval)); err != nil {
+	if err := r.play(ctx, pilot); err != nil {
 		return Result{}, err
 	}
 	r.Cluster, r.Status, r.BytesCopied = r.sample(), pilot.Status(), kafka.BytesCopied()
@@ -98,7 +98,7 @@ type rehearsal struct {
 	news bool
 }
 
-func (r *rehearsal) play(ctx context.Context, pilot *autopilot.Pilot, interval time.Duration) error {
+func (r *rehearsal) play(ctx context.Context, pilot *autopilot.Pilot) error {
 	r.sample()
 	gap := r.End.Sub(r.Start) / EvenSamples
 	for wait := time.Duration(0); ; {
@@ -111,20 +111,21 @@ func (r *rehearsal) play(ctx context.Context, pilot *autopilot.Pilot, interval t
 		if !r.kafka.Now().Before(r.End) {
 			return nil
 		}
-		var err error
-		if wait, err = pilot.Step(ctx); err != nil {
+		began := r.kafka.Now()
+		quietUntil := began.Add(r.kafka.Quiet(r.End.Sub(began)))
+		if _, err := pilot.Step(ctx); err != nil {
 			return err
 		}
 		now := r.kafka.Now()
 		if age := now.Sub(r.Samples[len(r.Samples)-1].Time); r.news || age >= gap || age >= gap/12 && pilot.Status().Run.Started {
 			r.sample()
 		}
-		// Skip to the first pass that a timer or the cluster can give something new to see.
-		if status := pilot.Status(); !status.Run.Started {
-			if idle := r.kafka.Quiet(status.Until.Sub(now)) - wait; idle > 0 {
-				wait += (idle + interval - 1) / interval * interval
-			}
+		// Skip to the first pass that a timer or the story can give something new to see.
+		var idle time.Duration
+		if status := pilot.Status(); !status.Decision.Time.Before(began) {
+			idle = r.kafka.Quiet(min(status.Until.Sub(now), quietUntil.Sub(now)))
 		}
+		wait = pilot.Skip(idle)
 	}
 }
 
