@@ -124,7 +124,7 @@ func (m *model) screen(needs func(p int32) bool, want func(p int32) int) error {
 	for p := range int32(m.Home.Len()) {
 		policy := m.policy(p)
 		switch conflict := policy.Conflict.Refused(); {
-		case !m.inScope[m.Topic[p]] || !needs(p) && !(conflict && m.repair):
+		case !m.inScope[m.Topic[p]] || !needs(p) && (!conflict || !m.repair):
 		case !m.partial && conflict:
 			fail(p, policy.Conflict, refusalError(policy.Conflict))
 		case !m.partial && policy.Pinned.Refused() && m.breach(p).Refused():
