@@ -29,9 +29,10 @@ import (
 // or a full disk intervenes, and Bound.Moves is the proof: no placement as even
 // takes fewer moves. Whatever stays uneven is explained in Shortfalls.
 //
-// [ByBytes] and [ByTraffic] are met by a search, and Bound says how far from the
+// The loads of [Resources] are met by a search, and Bound says how far from the
 // least copying it can be. Where their tolerance cannot be met, the plan makes
-// only the moves that are worth their cost.
+// only the moves that are worth their cost. With [ByEgress] or [ByCPU], the search
+// chooses the leaders in place of step 5, and tries leaders alone first.
 func Generate(c Cluster, opts Options) (Plan, error) {
 	if err := opts.validate(); err != nil {
 		return Plan{}, err

@@ -256,6 +256,16 @@ func TestDefaultBalanceIsNearItsBound(t *testing.T) {
 	}
 }
 
+// A large cluster is searched by its heaviest partitions first.
+func TestLargeClustersMeetFourLoadsWithFewMoves(t *testing.T) {
+	c := synth.ScaleOut(10_000, 36).Loaded()
+	p := weigh(t, c, plan.Options{Balance: plan.LoadAims()})
+	// A sixth of the replicas would be 5,000.
+	if cost := p.Cost(); len(p.Shortfalls) > 0 || cost.Bytes < p.Bound.Bytes || cost.Bytes > p.Bound.Bytes/20*21 || cost.Moves > 2500 {
+		t.Errorf("cost %+v, bound %+v, shortfalls %v", cost, p.Bound, p.Shortfalls)
+	}
+}
+
 func BenchmarkFourLoads(b *testing.B) {
 	for _, spec := range synth.ScaleOuts() {
 		b.Run(fmt.Sprint(spec.Partitions), func(b *testing.B) {

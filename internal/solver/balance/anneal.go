@@ -26,9 +26,10 @@ const (
 
 // anneal sweeps a pool while its penalties stiffen by the given factor each
 // time. After each sweep the multipliers become the prices that it ended with.
+// It stops early if the pool is even and its copies cost less than enough.
 // It returns the mean of the prices while they were soft enough to be near those
 // of the linear program, and leaves that as the multipliers for the next time.
-func (s *search) anneal(pl *pool, step, fine float64) (mean []float64) {
+func (s *search) anneal(pl *pool, step, fine, enough float64) (mean []float64) {
 	mean = make([]float64, len(pl.brokers)*s.dims)
 	// A replica that is too large for any band would follow the prices from broker
 	// to broker and gain nothing. It waits for the true penalties.
@@ -52,7 +53,7 @@ func (s *search) anneal(pl *pool, step, fine float64) (mean []float64) {
 				mean[i*s.dims+d] += (price - mean[i*s.dims+d]) * weight / weights
 			}
 		}
-		if stiffness*pl.perBroker > settled*pl.level && s.even(pl.brokers) {
+		if (pl.paid < enough || stiffness*pl.perBroker > settled*pl.level) && s.even(pl.brokers) {
 			break
 		}
 	}

@@ -222,10 +222,12 @@ func (s *search) affordable(o offer) bool {
 var unlimited = solver.Spending{Bytes: solver.NoLimit, Moves: solver.NoLimit, Leaders: solver.NoLimit}
 
 func (s *search) apply(m move) {
+	moves := s.spent.Moves
 	s.charge(&s.spent, m)
 	at := s.now.Of(m.p)
 	was := at[0]
 	if m.from != none {
+		s.poolOf[m.to].paid += float64(s.spent.Moves-moves) * s.unit(m.p)
 		at[slices.Index(at, m.from)] = m.to
 		s.add(m.from, s.loadOf(m.p), -1)
 		s.add(m.to, s.loadOf(m.p), 1)

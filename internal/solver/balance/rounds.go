@@ -15,8 +15,8 @@ const (
 	// firstGap to lastGap as the effort is spent, and so stays under the 5% that
 	// plans are held to.
 	firstGap, lastGap = 0.002, 0.04
-	// manyPartitions is the size at which a round takes so long that lastGap is
-	// accepted from the start.
+	// manyPartitions is the size at which a round takes so long that the shortcut
+	// comes first, and lastGap is accepted from the start.
 	manyPartitions = 10_000
 	// mostRounds and patience end the search of a cluster so small that a round
 	// costs next to nothing: after so many in all, or so many without a gain.
@@ -74,14 +74,12 @@ func (r *rounds) improve() {
 		r.best.total -= pl.meanCost * max(worthOfReplica, max(worthOfBroker, worthOfMiss*r.missed())*pl.perBroker)
 	}
 	hopeless := !r.best.even && r.hopeless(pl)
-	large := r.now.Len() >= manyPartitions
-	if !r.content() && (large || !hopeless) {
-		r.shortcut(hopeless)
-	}
-	// Only for bytes without topics is the bound close enough to tell that a round
-	// over every partition of a large cluster would pay.
-	if large && (hopeless || r.best.even && (r.KeepTopics || !r.LeastBytes)) {
-		r.effort = 0
+	if r.now.Len() >= manyPartitions && !r.content() {
+		// Only for bytes without topics is the bound close enough to tell that a
+		// round over every partition would pay.
+		if r.shortcut(hopeless); hopeless || r.best.even && (r.KeepTopics || !r.LeastBytes) {
+			r.effort = 0
+		}
 	}
 	r.enlist(pl, pl.items)
 	for step := firstStep; !r.content() && pl.turns < r.effort && r.round < mostRounds && r.idle <= patience; step = max(math.Sqrt(step), slowestStep) {
@@ -90,7 +88,7 @@ func (r *rounds) improve() {
 			fine = insistentFine
 		}
 		r.round, r.idle = r.round+1, r.idle+1
-		prices := r.anneal(pl, step, fine)
+		prices := r.anneal(pl, step, fine, 0)
 		if r.settle(fine, hopeless); r.best.even && !r.content() {
 			r.raiseBound(pl, prices)
 		}
@@ -129,7 +127,10 @@ func (r *rounds) shortcut(hopeless bool) {
 		r.sortCopies(pl)
 	}
 	r.enlist(pl, r.heaviestOf(pl))
-	r.anneal(pl, quickStep, usualFine)
+	enough := pl.bound * (1 + quickGap)
+	if r.anneal(pl, quickStep, usualFine, enough); pl.level < lowLevel && pl.paid > enough {
+		r.anneal(pl, quickStep, usualFine, enough)
+	}
 	if r.note(); !r.content() {
 		r.settle(usualFine, hopeless)
 	}
@@ -141,8 +142,12 @@ const (
 	heavyPart, heavyCover = 0.125, 1.25
 	// One in lightStride of the others joins them, to make up counts and close gaps.
 	lightStride = 20
-	// quickStep is the rise in stiffness on each sweep of the shortcut.
-	quickStep = 2.5
+	// quickStep is the rise in stiffness on each sweep of the shortcut, which ends
+	// within quickGap of the bound. Further sweeps would only polish.
+	quickStep, quickGap = 2.5, 0.005
+	// Prices that settle below lowLevel, as when a few heavy partitions do all the
+	// work, show that the annealing began too stiff. It is then done again.
+	lowLevel = 0.5
 )
 
 // heaviestOf returns a pool's heaviest partitions, by all of their loads together

@@ -67,8 +67,8 @@ type pool struct {
 	level float64
 	// bound is the best lower bound known on what its brokers must receive.
 	bound float64
-	// paid is what its copies cost when it was last judged, and turns counts those
-	// that its partitions have taken.
+	// paid is what its copies cost, from when it is first judged, and turns counts
+	// those that its partitions have taken.
 	paid, turns float64
 }
 
