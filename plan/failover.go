@@ -24,6 +24,26 @@ func (m *model) orderFollowersFor(l solver.Layout, aim Aim) {
 	}, m.inheritedLoads(l, aim))
 }
 
+// mostTrades limits the rounds in which leaders are traded.
+const mostTrades = 6
+
+// tradeLeaders spends changes of leader on failover, where the order of followers
+// in l is not enough.
+func (m *model) tradeLeaders(l solver.Layout, aim Aim) {
+	fixed := slices.Clone(m.Fixed)
+	for p := range fixed {
+		fixed[p] = fixed[p] || m.stranded(l, int32(p))
+	}
+	rounds := 0
+	for rounds < mostTrades && flow.TradeLeaders(m.electable(l, fixed), l) {
+		rounds++
+	}
+	if rounds > 0 {
+		m.ArrangeFollowers(l)
+		m.orderFollowersFor(l, aim)
+	}
+}
+
 // inheritedLoads returns the loads among the aims that follow leadership. Traffic
 // counts as such, since producers write to the leader.
 func (m *model) inheritedLoads(l solver.Layout, aim Aim) []flow.Load {

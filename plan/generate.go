@@ -64,6 +64,10 @@ func (m *model) settle(p *Plan, l solver.Layout, opts Options, leaderAims flow.A
 		m.ArrangeFollowers(l)
 	}
 	m.orderFollowersFor(l, aim)
+	// Only a plan that copies trades leaders, so that a second one finds nothing to do.
+	if aim.Has(ByFailover) && leaderAims.Count && !m.leadersChosen(aim) && !opts.Budget.LeaderChanges.Known {
+		m.tradeLeaders(l, aim)
+	}
 }
 
 // defaultAims returns what is balanced if the caller asks for nothing.

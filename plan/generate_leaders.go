@@ -17,9 +17,31 @@ func (m *model) evenLeaders(p *Plan, l solver.Layout, fixed []bool, limit Option
 
 // pickLeaders puts the first replicas in place as evenLeaders does, for the given aims.
 func (m *model) pickLeaders(p *Plan, l solver.Layout, fixed []bool, limit Optional[int], aims flow.Aims) {
+	leaders := m.electable(l, fixed)
+	budget := Budget{LeaderChanges: limit}.spending().Leaders
+	if limit.Known {
+		budget = max(0, budget-m.newFirsts(l))
+	}
+	// Nobody is elected where the first replica stays, or where the leader becomes it.
+	leading := make([]int32, l.Len())
+	for part := range leading {
+		leading[part] = m.index.Find(m.partition(int32(part)).CurrentLeader())
+	}
+	costless := func(part, b int32) bool { return b == leading[part] || b == m.Home.Of(part)[0] }
+	r := flow.Leaders(leaders, costless, aims, budget)
+	for part, b := range r.Picked {
+		solver.Promote(l.Of(int32(part)), b)
+	}
+	if r.Left > 0 {
+		p.Shortfalls = append(p.Shortfalls, overBudget(r.Left, "leader change"))
+	}
+}
+
+// electable returns the model whose Home lists each partition's first replica in l,
+// and then the others that could be elected once l is reached.
+func (m *model) electable(l solver.Layout, fixed []bool) *solver.Model {
 	leaders := m.Model
 	leaders.Fixed, leaders.Home = fixed, solver.NewLayout(l.Len(), len(l.At))
-	leading := make([]int32, l.Len())
 	for part := range int32(l.Len()) {
 		home, partition := m.Home.Of(part), m.partition(part)
 		for i, b := range l.Of(part) {
@@ -28,19 +50,6 @@ func (m *model) pickLeaders(p *Plan, l solver.Layout, fixed []bool, limit Option
 			}
 		}
 		leaders.Home.End()
-		leading[part] = m.index.Find(partition.CurrentLeader())
 	}
-	budget := Budget{LeaderChanges: limit}.spending().Leaders
-	if limit.Known {
-		budget = max(0, budget-m.newFirsts(l))
-	}
-	// Nobody is elected where the first replica stays, or where the leader becomes it.
-	costless := func(part, b int32) bool { return b == leading[part] || b == m.Home.Of(part)[0] }
-	r := flow.Leaders(&leaders, costless, aims, budget)
-	for part, b := range r.Picked {
-		solver.Promote(l.Of(int32(part)), b)
-	}
-	if r.Left > 0 {
-		p.Shortfalls = append(p.Shortfalls, overBudget(r.Left, "leader change"))
-	}
+	return &leaders
 }

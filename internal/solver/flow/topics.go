@@ -13,10 +13,12 @@ const (
 	moveOverTopic = 1 << 40
 	// Costs are made coarser until no cell is more than finestSteps from its share.
 	finestSteps = 64
-	// A cluster is lopsided if one in lopsidedParts of its brokers is outside its
-	// largest band. Its first batch has at least leastSample topics, and as many
-	// cells on each broker, and each batch is batchGrowth times the last.
-	lopsidedParts, leastSample, batchGrowth = 8, 8, 4
+	// A cluster is lopsided if one in lopsidedParts of its brokers misses its share
+	// by one part in farParts.
+	lopsidedParts, farParts = 8, 50
+	// Its first batch has at least leastSample topics, and as many cells on each
+	// broker, and each batch is batchGrowth times the last.
+	leastSample, batchGrowth = 8, 4
 )
 
 // spreadTopics turns a levelled flow into one that spreads topics as well as the
@@ -50,7 +52,7 @@ func (n *network) spread(limit int) bool {
 	n.nodes = slices.Grow(n.nodes, cells+cells/8)
 	n.cells = make([]table, len(n.topics)-1)
 	stride := int32(1)
-	for n.lopsided() && int(stride)*batchGrowth*leastSample < min(n.Topics(), cells/len(n.Brokers)) {
+	for lopsided := n.lopsided(); lopsided && int(stride)*batchGrowth*leastSample < min(n.Topics(), cells/len(n.Brokers)); {
 		stride *= batchGrowth
 	}
 	for ; stride > 0; stride /= batchGrowth {
@@ -63,14 +65,16 @@ func (n *network) spread(limit int) bool {
 	return true
 }
 
-// lopsided reports whether a fair part of the brokers could not be levelled with
-// the rest, in which case their prices for topics lie far apart.
+// lopsided reports whether a fair part of the brokers could not be levelled to
+// anywhere near their shares, in which case their prices for topics lie far apart.
 func (n *network) lopsided() bool {
-	var largest int32
+	off := 0
 	for _, b := range n.ranked {
-		largest = max(largest, n.bandEnd[n.band[b]]-n.band[b])
+		if share, count := n.costs.shares[b], n.nodes[b].flow; max(share.Low-count, count-share.High)*farParts > share.High {
+			off++
+		}
 	}
-	return (len(n.ranked)-int(largest))*lopsidedParts > len(n.ranked)
+	return off*lopsidedParts > len(n.ranked)
 }
 
 // refine solves the flow for the cells that there are, given the worst cost by
