@@ -34,12 +34,7 @@ func (m *model) tradeLeaders(l solver.Layout, aim Aim) {
 	for p := range fixed {
 		fixed[p] = fixed[p] || m.stranded(l, int32(p))
 	}
-	rounds := 0
-	for rounds < mostTrades && flow.TradeLeaders(m.electable(l, fixed), l) {
-		rounds++
-	}
-	if rounds > 0 {
-		m.ArrangeFollowers(l)
+	for i := 0; i < mostTrades && flow.TradeLeaders(m.electable(l, fixed), l); i++ {
 		m.orderFollowersFor(l, aim)
 	}
 }

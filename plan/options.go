@@ -29,7 +29,9 @@ const (
 	// ByCPU evens out the cores in use, within a tolerance.
 	ByCPU
 	// ByFailover orders followers so that the leaders of any one lost broker
-	// fall evenly on the others. It copies nothing and changes no leader.
+	// fall evenly on the others. That copies nothing and changes no leader. Where
+	// it is not enough, a plan that copies replicas anyway also trades some leaders,
+	// unless Budget limits leader changes.
 	ByFailover
 )
 

@@ -54,10 +54,11 @@ func (o ReplicaOptions) set(c Cluster) (Plan, error) {
 }
 
 // AddReplicas plans to raise replication factors, and leaves alone a partition
-// that has as many replicas already, or more. Existing replicas and their order
+// that has as many replicas already, or more. Existing replicas and the first one
 // stay. New ones go where they best spread each partition over racks and then
-// even out counts, topics and bytes. A partition that grows also has its offline
-// replicas replaced, since Kafka may wait for ever on a list that keeps one.
+// even out counts, topics and bytes, and followers are ordered for failover.
+// A partition that grows also has its offline replicas replaced, since Kafka may
+// wait for ever on a list that keeps one.
 func AddReplicas(c Cluster, opts ReplicaOptions) (Plan, error) { return opts.redirected(c, opts.add) }
 
 func (o ReplicaOptions) add(c Cluster) (Plan, error) {
@@ -70,6 +71,7 @@ func (o ReplicaOptions) add(c Cluster) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	m.orderFollowers(pl.layout)
 	return pl.finish(pl.start(needs), because(ReasonFactor)), nil
 }
 

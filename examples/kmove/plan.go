@@ -277,7 +277,7 @@ func (cmd *leadersCmd) Run(ctx context.Context, con *console) error {
 func (cmd *leadersCmd) rebalance(c plan.Cluster) (plan.Plan, error) {
 	budget := copyBudget{}.budget(cmd.leaderBudget)
 	p, err := leader.Rebalance(c, leader.Options{Topics: cmd.scope(), Balance: cmd.Balance, Tolerance: float64(cmd.Tolerance), Budget: budget})
-	if err != nil {
+	if err != nil || cmd.Balance == plan.ByFailover { // which changes no leader
 		return p, err
 	}
 	return then(c, p, func(c plan.Cluster) (plan.Plan, error) {

@@ -8,7 +8,7 @@ import (
 
 // heirSlack is the part of its own leaders that a broker may inherit from another,
 // beyond an even part, before leaders are traded to relieve it.
-const heirSlack = 0.085
+const heirSlack = 0.09
 
 // TradeLeaders relieves the heirs that no order of followers can, as where every
 // partition of one broker has the same follower. Some of those partitions get
