@@ -103,6 +103,7 @@ func TestLargeClustersMeetTheirBound(t *testing.T) {
 	for _, spec := range []synth.Spec{
 		{Partitions: 10_000, Brokers: 60, Racks: "abc", Skew: 0.5},
 		{Partitions: 3000, Brokers: 40, Racks: "aaabbc", Factors: []int{1, 2, 3}, Skew: 3},
+		{Partitions: 10_000, Brokers: 36, Racks: "abc", Lopsided: true},
 	} {
 		c := spec.Cluster()
 		p, err := leader.Rebalance(c, leader.Options{})

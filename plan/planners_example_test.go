@@ -87,7 +87,7 @@ func ExampleAddReplicas() {
 	// changes 2 partitions (factor 2)
 	// copies 2 replicas to other brokers, the least possible
 	// copies 2 GiB, the least possible
-	//   orders-0: [1 2] -> [1 2 3], 1 GiB (factor)
+	//   orders-0: [1 2] -> [1 3 2], 1 GiB (factor)
 	//   orders-1: [1 2] -> [1 2 6], 1 GiB (factor)
 }
 
