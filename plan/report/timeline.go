@@ -153,15 +153,27 @@ func newTimelinePage(t Timeline) timelinePage {
 		}
 	}
 	slices.SortFunc(p.Brokers, func(a, b track) int { return cmp.Compare(a.ID, b.ID) })
-	// Where the colours do not go round, they go to the brokers that fail or join.
+	colour(p.Brokers)
+	return p
+}
+
+// colour gives each broker a colour. If there are too few, they go to the brokers
+// that join or fail first.
+func colour(brokers []track) {
 	used := 0
-	for i, b := range p.Brokers {
-		if used < colours && (len(p.Brokers) <= colours || b.loads[0] == nil || slices.Contains(b.down, true)) {
+	give := func(b *track) {
+		if b.Colour == 0 && used < colours {
 			used++
-			p.Brokers[i].Colour = used
+			b.Colour = used
 		}
 	}
-	return p
+	for i := 0; len(brokers) > 0 && i < len(brokers[0].loads); i++ {
+		for n, b := range brokers {
+			if len(brokers) <= colours || b.down[i] || b.loads[0] == nil && b.loads[i] != nil {
+				give(&brokers[n])
+			}
+		}
+	}
 }
 
 // window is a stretch of a timeline.

@@ -78,16 +78,16 @@ func TestTimelineKeepsTextAsText(t *testing.T) {
 	}, "&lt;img src=x&gt;", "default-src 'none'")
 }
 
-func TestTimelineOfManyBrokersColoursThoseThatFail(t *testing.T) {
+func TestTimelineOfManyBrokersColoursThoseThatFailOrJoin(t *testing.T) {
 	timeline := report.Timeline{Length: 30 * 24 * time.Hour}
 	for i := range 30 {
 		at := time.Duration(i) * 24 * time.Hour
-		loads := holding(make([]int, 100)...)
+		loads := holding(make([]int, 100+min(i, 1))...)
 		loads[0].Replicas = i
 		timeline.Samples = append(timeline.Samples, report.Sample{At: at, Loads: loads, Down: []int32{int32(50 + i)}})
 		timeline.Marks = append(timeline.Marks, report.Mark{At: at, Until: at + time.Hour, Tone: report.ToneWork})
 	}
-	drawn(t, timeline, `<g class="b1 c0">`, `<g class="b50 c1">`, `<g class="b60 c0">`, "brokers down", "18 later close-ups not shown", `id="m29"`)
+	drawn(t, timeline, `<g class="b1 c0">`, `<g class="b50 c1">`, `<g class="b101 c3">`, `<g class="b59 c0">`, "brokers down", "18 later close-ups not shown", `id="m29"`)
 }
 
 func TestTimelineRefusesWhatItCannotDraw(t *testing.T) {
