@@ -79,7 +79,7 @@ func (cmd *autopilotCmd) Run(ctx context.Context, con *console) error {
 	if err := cmd.checkCall(); err != nil {
 		return err
 	}
-	pace, err := cmd.paceFlags.config()
+	pace, err := cmd.config()
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (cmd *autopilotCmd) checkCall() error {
 		return wrongCall("--for, --story and --html are for a rehearsal; give --snapshot FILE")
 	case len(cmd.Racks) > 0:
 		return wrongCall("--racks is for a rehearsal; on a live cluster the autopilot goes by broker.rack")
-	case !cmd.journalFlags.given() && !cmd.DryRun:
+	case !cmd.given() && !cmd.DryRun:
 		return wrongCall("the autopilot keeps its state beside a journal; give --journal FILE or --journal-topic NAME")
 	case loadFlag != "" && !cmd.settings().NeedsLoad():
 		return wrongCallf("%s measures a load that is not balanced; add traffic, egress or cpu to --balance", loadFlag)
@@ -201,7 +201,7 @@ func (cmd *autopilotCmd) rehearse(ctx context.Context, at *site, cfg autopilot.C
 	if _, err := at.admin(ctx); err != nil {
 		return err
 	}
-	if cmd.journalFlags.given() {
+	if cmd.given() {
 		at.con.say("note: a rehearsal keeps its journal in memory, and leaves %s alone", cmd.asFlag())
 	}
 	if cmd.Listen != "" {

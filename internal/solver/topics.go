@@ -9,7 +9,7 @@ func (m *Model) TopicStarts() []int32 {
 	return starts
 }
 
-// span returns the entries of the partitions from first up to end.
+// Span returns the entries of the partitions from first up to end.
 func (l Layout) Span(first, end int32) []int32 { return l.At[l.Start[first]:l.Start[end]] }
 
 // A topic is spread best when the fewest of its entries lie beyond its share of
@@ -17,7 +17,7 @@ func (l Layout) Span(first, end int32) []int32 { return l.At[l.Start[first]:l.St
 // excessCost makes the first outrank the second.
 const excessCost = 1 << 16
 
-// beyond returns the extra cost of a broker's k-th entry of a topic.
+// Beyond returns the extra cost of a broker's k-th entry of a topic.
 func Beyond(k, share int32) int64 {
 	if k > share {
 		return excessCost
