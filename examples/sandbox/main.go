@@ -6,6 +6,12 @@
 // prints the bootstrap address on standard output, and runs until SIGINT or
 // SIGTERM, when it deletes its data. It needs Java 17, and Maven to fetch Kafka
 // the first time unless KAFKA_HOME names an unpacked release.
+//
+// If it was started with --socket FILE, other calls can hurt and mend its brokers:
+//
+//	sandbox --socket FILE kill 3
+//	sandbox --socket FILE start 3
+//	sandbox --socket FILE restart 1 2
 package main
 
 import (
@@ -13,6 +19,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -28,9 +35,17 @@ const maxBrokers = 32 // each is a JVM of some 300 MB
 func main() {
 	brokers := flag.Int("brokers", 4, "how many brokers to start; the last one stays empty")
 	racks := flag.String("racks", "", "racks to deal to the brokers in turn, such as a,b,c (default: a rack each)")
+	socket := flag.String("socket", "", "the `file` through which other calls kill, start and restart brokers")
 	flag.Parse()
+	if flag.NArg() > 0 && *socket != "" {
+		if order, ok := parseOrder(flag.Args()); ok {
+			exitOn(order.send(*socket))
+			return
+		}
+	}
 	if flag.NArg() > 0 || *brokers < 2 || *brokers > maxBrokers {
-		say(fmt.Sprintf("usage: sandbox [--brokers N] [--racks a,b,c], with N from 2 to %d", maxBrokers))
+		say(fmt.Sprintf("usage: sandbox [--brokers N] [--racks a,b,c] [--socket FILE], with N from 2 to %d", maxBrokers))
+		say("and while that runs: sandbox --socket FILE kill|start|restart BROKER...")
 		os.Exit(2)
 	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -38,8 +53,12 @@ func main() {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	err := run(ctx, launch.Config{Brokers: *brokers, Racks: rackNames(*racks, *brokers)})
+	err := run(ctx, launch.Config{Brokers: *brokers, Racks: rackNames(*racks, *brokers)}, *socket)
 	stop()
+	exitOn(err)
+}
+
+func exitOn(err error) {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		say(err.Error())
 		os.Exit(1)
@@ -59,7 +78,14 @@ func rackNames(list string, brokers int) []string {
 	return racks
 }
 
-func run(ctx context.Context, config launch.Config) (err error) {
+func run(ctx context.Context, config launch.Config, socket string) (err error) {
+	var listener net.Listener
+	if socket != "" {
+		if listener, err = net.Listen("unix", socket); err != nil {
+			return fmt.Errorf("%w; if no sandbox is running, delete that file or name another", err)
+		}
+		defer func() { err = errors.Join(err, listener.Close()) }()
+	}
 	kafka, err := launch.Install(ctx, say)
 	if err != nil {
 		return err
@@ -73,6 +99,11 @@ func run(ctx context.Context, config launch.Config) (err error) {
 	say("writing records")
 	if err := seed(ctx, cluster); err != nil {
 		return err
+	}
+	if listener != nil {
+		if err := (remote{ctx, cluster}).serve(listener); err != nil {
+			return err
+		}
 	}
 	fmt.Println(cluster.Addrs()[0])
 	say(fmt.Sprintf("ready, with broker %d empty; Ctrl-C stops it and deletes the data", config.Brokers))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kmove/kmove/internal/kafkatest"
 )
@@ -22,8 +23,9 @@ import (
 func TestSandboxServesRecordsUntilTerminated(t *testing.T) {
 	kafkatest.Require(t)
 	program, data := kafkatest.Example(t, "sandbox"), t.TempDir()
+	socket := filepath.Join(data, "socket")
 	kafkatest.Vacate(t)
-	sandbox := exec.CommandContext(t.Context(), program, "--brokers", "3")
+	sandbox := exec.CommandContext(t.Context(), program, "--brokers", "3", "--socket", socket)
 	sandbox.Env = append(os.Environ(), "TMPDIR="+data)
 	sandbox.Stderr = t.Output()
 	sandbox.Cancel = func() error { return sandbox.Process.Signal(syscall.SIGTERM) }
@@ -46,6 +48,21 @@ func TestSandboxServesRecordsUntilTerminated(t *testing.T) {
 	for broker, wantMB := range map[int32]int64{1: 100, 2: 100, 3: 0} {
 		if len(dirs[broker]) != 2 || dirs[broker].Size()/1e6 != wantMB {
 			t.Errorf("broker %d has %d bytes in %d dirs, want %d MB in 2", broker, dirs[broker].Size(), len(dirs[broker]), wantMB)
+		}
+	}
+
+	if out := kafkatest.Run(t, program, "--socket", socket, "kill", "4"); out.Code != 1 || !strings.Contains(out.Stderr, "no broker 4") {
+		t.Errorf("killing a broker that does not exist gave %+v", out)
+	}
+	for _, step := range []struct {
+		verb string
+		live int
+	}{{"kill", 2}, {"restart", 3}} {
+		out := kafkatest.Run(t, program, "--socket", socket, step.verb, "3")
+		live, err := client.SeedBrokers()[0].Request(t.Context(), kmsg.NewPtrMetadataRequest())
+		kafkatest.Must(t, err)
+		if got := len(live.(*kmsg.MetadataResponse).Brokers); out.Code != 0 || got != step.live {
+			t.Errorf("%s gave %+v and left %d brokers, want %d", step.verb, out, got, step.live)
 		}
 	}
 
