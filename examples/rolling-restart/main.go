@@ -10,6 +10,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
@@ -22,6 +23,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/plan/format"
 	"github.com/kmove/kmove/reassign"
 	"github.com/kmove/kmove/reassign/connect"
 )
@@ -55,30 +58,20 @@ func ids(into *[]int32) func(string) error {
 	}
 }
 
-func main() {
-	restart := reassign.RollingRestart{OnEvent: func(e reassign.Event) { log.Print(e.Detail) }}
-	bootstrap := flag.String("bootstrap-server", "", "the cluster's `hosts`; name some in different racks")
-	properties := flag.String("command-config", "", "a `file` of Java client properties, for TLS and SASL")
-	journal := flag.String("journal", "restart.journal", "the `file` that records the restart")
-	cancel := flag.Bool("cancel", false, "give up the restart in the journal, and put the leaders back")
-	flag.Func("brokers", "the `ids` to restart, such as 1,2,3 (default: all)", ids(&restart.Waves.Brokers))
-	flag.Func("apart", "`ids` of which no two may be down together, such as brokers that are also controllers", ids(&restart.Waves.Apart))
-	flag.IntVar(&restart.Waves.MaxBrokers, "max-brokers", 0, "the most brokers in a wave (default: no limit)")
-	flag.IntVar(&restart.Waves.MinISR, "min-isr", 0, "keep this many replicas in sync, even where a topic asks for fewer")
-	flag.DurationVar(&restart.Settle, "settle", reassign.DefaultSettle, "how long restarted brokers must stay in sync")
-	flag.BoolVar(&restart.AcceptUnprotected, "accept-unprotected", false, "go on although some partitions have no replica to spare")
-	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: rolling-restart --bootstrap-server HOSTS [flags] -- COMMAND [ARGS...]")
-		flag.PrintDefaults()
+// rulesFile reads the rules in a flag's file.
+func rulesFile(into *plan.Rules) func(string) error {
+	return func(path string) error {
+		text, err := os.ReadFile(path)
+		if err == nil {
+			*into, err = format.ReadRules(bytes.NewReader(text))
+		}
+		return err
 	}
-	if flag.Parse(); *bootstrap == "" || flag.NArg() == 0 && !*cancel {
-		flag.Usage()
-		os.Exit(2)
-	}
-	restart.Journal = reassign.FileJournal(*journal)
+}
 
-	// In your own program, use the franz-go client that you have.
-	options, err := connect.Options(*bootstrap, *properties)
+// dial connects to a cluster. In your own program, use the franz-go client that you have.
+func dial(bootstrap, properties string) reassign.Admin {
+	options, err := connect.Options(bootstrap, properties)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -86,22 +79,54 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer client.Close()
+	return reassign.Kafka(client)
+}
+
+func main() { run(os.Args[1:], dial) }
+
+// run carries out a command line, and exits if that fails.
+func run(args []string, dial func(bootstrap, properties string) reassign.Admin) {
+	flags := flag.NewFlagSet("rolling-restart", flag.ExitOnError)
+	restart := reassign.RollingRestart{OnEvent: func(e reassign.Event) { log.Print(e.Detail) }}
+	bootstrap := flags.String("bootstrap-server", "", "the cluster's `hosts`; name some in different racks")
+	properties := flags.String("command-config", "", "a `file` of Java client properties, for TLS and SASL")
+	journal := flags.String("journal", "restart.journal", "the `file` that records the restart")
+	cancel := flags.Bool("cancel", false, "give up the restart in the journal, and put the leaders back")
+	flags.Func("brokers", "the `ids` to restart, such as 1,2,3 (default: all)", ids(&restart.Waves.Brokers))
+	flags.Func("apart", "`ids` of which no two may be down together, such as brokers that are also controllers", ids(&restart.Waves.Apart))
+	flags.Func("rules", "a JSON rules `file`; the load is then measured before each wave, and held against its capacities", rulesFile(&restart.Rules))
+	flags.IntVar(&restart.Waves.MaxBrokers, "max-brokers", 0, "the most brokers in a wave (default: no limit)")
+	flags.IntVar(&restart.Waves.MinISR, "min-isr", 0, "keep this many replicas in sync, even where a topic asks for fewer (default: 2, where the racks allow)")
+	flags.DurationVar(&restart.Settle, "settle", reassign.DefaultSettle, "how long restarted brokers must stay in sync")
+	flags.BoolVar(&restart.AcceptUnprotected, "accept-unprotected", false, "go on although some partitions have no replica to spare")
+	flags.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: rolling-restart --bootstrap-server HOSTS [flags] -- COMMAND [ARGS...]")
+		flags.PrintDefaults()
+	}
+	if err := flags.Parse(args); err != nil || *bootstrap == "" && *properties == "" || flags.NArg() == 0 && !*cancel {
+		flags.Usage()
+		os.Exit(2)
+	}
+	restart.Journal = reassign.FileJournal(*journal)
+	kafka := dial(*bootstrap, *properties)
+	if len(restart.Rules.Brokers) > 0 {
+		restart.Meter.Sources = []reassign.LoadSource{reassign.Sampler{Admin: kafka}}
+	}
 
 	if *cancel {
-		if err := restart.Cancel(context.Background(), reassign.Kafka(client)); err != nil {
+		if err := restart.Cancel(context.Background(), kafka); err != nil {
 			log.Fatal(err)
 		}
 		log.Print("the restart is cancelled, and the leaders are as they were")
 		return
 	}
 	// A misspelt command should fail before any leader has moved.
-	program, err := exec.LookPath(flag.Arg(0))
+	program, err := exec.LookPath(flags.Arg(0))
 	if err != nil {
 		log.Fatal(err)
 	}
-	restart.Restart = command(program, flag.Args()[1:]...)
-	if err := restart.Run(context.Background(), reassign.Kafka(client)); err != nil {
+	restart.Restart = command(program, flags.Args()[1:]...)
+	if err := restart.Run(context.Background(), kafka); err != nil {
 		log.Fatalf("%v\nPut that right and run this again, or give up with --cancel. Harm that no order avoids takes --accept-unprotected.", err)
 	}
 	log.Print("the restart is complete")
