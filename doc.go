@@ -4,16 +4,22 @@
 // Planning is pure. A planner takes a snapshot and returns a plan:
 //
 //   - [github.com/kmove/kmove/plan]: Cluster and Plan, and where replicas
-//     go: balance, drain, replace, change the replication factor.
+//     go under your rules: balance, drain, heal, change the replication factor.
 //   - [github.com/kmove/kmove/leader]: which replica leads.
 //   - [github.com/kmove/kmove/logdir]: which disk holds a replica.
 //   - [github.com/kmove/kmove/plan/relief]: emergency measures, each with its undo.
+//   - [github.com/kmove/kmove/plan/resilience]: what a failure would do, how
+//     many brokers a load needs, and which may restart together.
 //   - [github.com/kmove/kmove/throttle]: rates, their configs, and policies.
 //
 // These packages talk to a cluster:
 //
-//   - [github.com/kmove/kmove/reassign]: snapshots, the executor, journals
-//     and forecasts.
+//   - [github.com/kmove/kmove/reassign]: snapshots, measuring load, the
+//     executor, journals, forecasts and rolling restarts.
+//   - [github.com/kmove/kmove/reassign/autopilot]: a loop that heals and
+//     balances a cluster.
+//   - [github.com/kmove/kmove/reassign/prom]: load from Prometheus, and
+//     metrics for it.
 //   - [github.com/kmove/kmove/reassign/connect]: client options from the
 //     properties file that Kafka's tools take.
 //
@@ -25,7 +31,9 @@
 //     text, invariant checks and diffs.
 //   - [github.com/kmove/kmove/reassign/reassigntest]: a cluster in memory,
 //     with virtual time and faults.
+//   - [github.com/kmove/kmove/reassign/autopilot/rehearsal]: the autopilot on
+//     that cluster, through a month of events.
 //
-// The directory examples has two command-line programs and code to copy, and
-// the directory docs has the manual.
+// The directory examples has the command-line programs and code to copy. The
+// directory docs has the manual; start with docs/tasks.md.
 package kmove
