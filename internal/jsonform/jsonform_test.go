@@ -23,13 +23,7 @@ import (
 
 // lossy names the public values that do not round-trip, and says why.
 var lossy = map[string]string{
-	"resilience.Sizing":     "its JSON leaves out Plan and Cluster",
-	"autopilot.Status":      "its JSON leaves out Run and Until",
-	"rehearsal.Result":      "its JSON does not give all its fields back",
-	"autopilot.Observation": "it holds errors",
-	"autopilot.Run":         "it holds an error",
-	"autopilot.Hours":       "it is written as an object and read as text",
-	"autopilot.Settings":    "it holds Hours",
+	"resilience.Sizing": "its JSON leaves out Plan and Cluster",
 }
 
 // sameStoredForm compares states, whose fields are private.
@@ -180,6 +174,9 @@ func fill(v reflect.Value, counter *int, depth int) {
 		return
 	case *autopilot.Job:
 		*p = autopilot.Balance
+		return
+	case *autopilot.Hours:
+		*p = autopilot.Hours{Days: []time.Weekday{time.Friday}, From: 22 * time.Hour, To: time.Minute, Zone: time.UTC}
 		return
 	case *error:
 		*p = plan.ErrStale

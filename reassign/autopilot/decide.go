@@ -22,15 +22,15 @@ func Decide(settings Settings, state State, o Observation, now time.Time) (Verdi
 	}
 	d := &pass{Settings: settings.filled(), mem: state.clone(), rows: state.rows, o: o, c: o.Cluster, now: now.UTC().Round(0), raised: map[string]time.Time{}}
 	d.v.Until = d.now.Add(day)
-	err := cmp.Or(o.Err, d.c.Validate())
-	if err == nil && d.mem.ClusterID != "" && d.mem.ClusterID != d.c.ID {
+	unreadable := cmp.Or(o.Error, errorText(d.c.Validate()))
+	if unreadable == "" && d.mem.ClusterID != "" && d.mem.ClusterID != d.c.ID {
 		return Verdict{}, fmt.Errorf("%w: the autopilot's state is of cluster %q and this is %q; check the address, and the journal's name",
 			plan.ErrWrongCluster, d.mem.ClusterID, d.c.ID)
 	}
-	if err != nil {
+	if unreadable != "" {
 		// Nothing is known to have changed, so the alerts that hold are not news later.
 		d.raised, d.mem.LiveSince, d.v.Until = d.mem.Raised, time.Time{}, d.now
-		reason := "the cluster cannot be read: " + err.Error()
+		reason := "the cluster cannot be read: " + unreadable
 		d.alert(AlertUnreachable, "", "", reason)
 		return d.conclude(ActionWait, "", delayf("unreachable", "%s", reason)), nil
 	}
@@ -210,8 +210,8 @@ func (d *pass) goOn() Verdict {
 	if why != nil {
 		return d.act(ActionStop, run.Job, why.reason, proposal{situation: run.Situation})
 	}
-	if err := d.o.Run.Err; err != nil {
-		d.alert(AlertFailing, run.Job, "run", "the run cannot go on for now: "+err.Error())
+	if d.o.Run.Error != "" {
+		d.alert(AlertFailing, run.Job, "run", "the run cannot go on for now: "+d.o.Run.Error)
 	}
 	// Its start was news enough.
 	d.mem.Last = lastKey(ActionWork, run.Job, "")

@@ -8,15 +8,16 @@ import (
 	"github.com/kmove/kmove/reassign"
 )
 
-// Observation is one look at a cluster.
+// Observation is one look at a cluster. It is plain data, with errors as their
+// text, so it can be stored as JSON and given to [Decide] again.
 type Observation struct {
-	// Cluster is a snapshot, unless Err says why there is none.
+	// Cluster is a snapshot, unless Error says why there is none.
 	Cluster plan.Cluster
-	Err     error
+	Error   string
 	// Measured says that the load sources were read, as [State.WantsLoad] asked.
-	// Cluster then has their figures, unless LoadErr says why not.
-	Measured bool
-	LoadErr  error
+	// Cluster then has their figures, unless LoadError says why not.
+	Measured  bool
+	LoadError string
 	// Run is the journal's latest run, or nil if it has none.
 	Run *Run
 }
@@ -26,8 +27,10 @@ type Run struct {
 	// Plan is its latest plan.
 	Plan   plan.Plan
 	Status reassign.Status
-	// Err is the error of its latest step.
-	Err error
+	// Error is that of its latest step, or empty. Busy says that it was
+	// [reassign.ErrBusy]: another process is at work on the run.
+	Error string
+	Busy  bool
 }
 
 // Action is what a [Decision] comes to.

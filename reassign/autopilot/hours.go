@@ -25,13 +25,42 @@ func (h Hours) validate() error {
 	if h.From < 0 || h.From >= day || h.To < 0 || h.To > day || h.From == h.To {
 		return errors.New("a window needs two different times between 00:00 and 24:00")
 	}
+	if h.From%time.Minute != 0 || h.To%time.Minute != 0 {
+		return errors.New("a window opens and closes on whole minutes")
+	}
 	if slices.ContainsFunc(h.Days, func(d time.Weekday) bool { return d < time.Sunday || d > time.Saturday }) {
 		return errors.New("a window has a day that is not in the week")
 	}
 	return nil
 }
 
-// UnmarshalText reads the text form.
+// MarshalText writes the text form, which is the JSON form too. It fails on a window
+// that could not be read back, such as one whose zone is not in the IANA database.
+func (h Hours) MarshalText() ([]byte, error) {
+	var days []string
+	for _, d := range h.Days {
+		days = append(days, d.String()[:3])
+	}
+	text := fmt.Sprintf("%s %s-%s", strings.Join(days, ","), formatClock(h.From), formatClock(h.To))
+	if h.Zone != nil {
+		text += " " + h.Zone.String()
+	}
+	out := []byte(strings.TrimSpace(text))
+	var back Hours
+	if err := back.UnmarshalText(out); err != nil {
+		return nil, err
+	}
+	if back.From != h.From || back.To != h.To {
+		return nil, h.validate()
+	}
+	return out, nil
+}
+
+func formatClock(d time.Duration) string {
+	return fmt.Sprintf("%02d:%02d", d/time.Hour, d%time.Hour/time.Minute)
+}
+
+// UnmarshalText reads the text form. [Settings.Validate] refuses a window that is empty.
 func (h *Hours) UnmarshalText(text []byte) (err error) {
 	*h = Hours{}
 	words := strings.Fields(string(text))
@@ -49,7 +78,7 @@ func (h *Hours) UnmarshalText(text []byte) (err error) {
 	if err == nil && len(words) > at+1 {
 		h.Zone, err = time.LoadLocation(words[at+1])
 	}
-	return cmp.Or(err, h.validate())
+	return err
 }
 
 func parseClock(text string) (time.Duration, error) {

@@ -221,7 +221,7 @@ func (p *Pilot) wait() time.Duration {
 	switch {
 	case !p.active:
 		return p.cfg.Interval
-	case p.running() && p.run.Err == nil:
+	case p.running() && p.run.Error == "":
 		wait = min(wait, p.run.Status.Next)
 	case p.running():
 		wait = min(wait, p.cfg.Interval)
@@ -281,7 +281,7 @@ func (p *Pilot) stepRun(ctx context.Context) {
 	if !status.Started {
 		status, p.runKnown = p.run.Status, false
 	}
-	p.run = &Run{Plan: p.run.Plan, Status: status, Err: err}
+	p.run = &Run{Plan: p.run.Plan, Status: status, Error: errorText(err), Busy: errors.Is(err, reassign.ErrBusy)}
 	p.update(func(s *Status) { s.setRun(p.run) })
 }
 
@@ -303,25 +303,26 @@ func (p *Pilot) pass(ctx context.Context) error {
 	}
 	p.state = v.State
 	p.update(func(s *Status) {
-		s.setVerdict(v, o.Err == nil)
+		s.setVerdict(v)
 		s.setRun(p.run)
 	})
 	p.tell(ctx, v.News...)
-	if o.Err == nil && p.owes(o.Cluster) {
+	if o.Error == "" && p.owes(o.Cluster) {
 		p.stepRun(ctx)
 	}
 	return nil
 }
 
 func (p *Pilot) observe(ctx context.Context) Observation {
-	o := Observation{Run: p.run}
 	ctx, cancel := context.WithTimeout(ctx, lookLimit)
 	defer cancel()
-	if o.Cluster, o.Err = reassign.Snapshot(ctx, p.kafka); o.Err != nil || !p.state.WantsLoad(p.cfg.Settings, o.Cluster, p.clock.Now()) {
+	c, err := reassign.Snapshot(ctx, p.kafka)
+	o := Observation{Cluster: c, Error: errorText(err), Run: p.run}
+	if err != nil || !p.state.WantsLoad(p.cfg.Settings, c, p.clock.Now()) {
 		return o
 	}
 	measured, _, err := p.cfg.Meter.Measure(ctx, o.Cluster)
-	if o.Measured, o.LoadErr = true, err; err == nil {
+	if o.Measured, o.LoadError = true, errorText(err); err == nil {
 		o.Cluster = measured
 	}
 	return o

@@ -2,6 +2,7 @@ package autopilot_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -188,9 +189,23 @@ func TestHoursAreReadOrRefused(t *testing.T) {
 	var h autopilot.Hours
 	must(t, h.UnmarshalText([]byte("Fri-Mon,wed 22:30-06:00 UTC")))
 	same(t, "the window", "{[Friday Saturday Sunday Monday Wednesday] 22h30m0s 6h0m0s UTC}", fmt.Sprint(h))
-	for _, text := range []string{"", "22:00", "22:00-22:00", "25:00-26:00", "Someday 01:00-02:00", "01:00-02:00 Nowhere/City", "Mon Tue 01:00-02:00"} {
+	for _, text := range []string{"", "22:00", "25:00-26:00", "Someday 01:00-02:00", "01:00-02:00 Nowhere/City", "Mon Tue 01:00-02:00"} {
 		if h.UnmarshalText([]byte(text)) == nil {
 			t.Errorf("%q was read as %v", text, h)
+		}
+	}
+}
+
+func TestHoursAreWrittenAsTheyAreRead(t *testing.T) {
+	const want = `["Mon,Sat 22:30-24:00 Europe/Berlin","01:00-02:00"]`
+	var hours []autopilot.Hours
+	must(t, json.Unmarshal([]byte(want), &hours))
+	got, err := json.Marshal(hours)
+	must(t, err)
+	same(t, "the JSON", want, string(got))
+	for _, h := range []autopilot.Hours{{To: time.Second}, {To: 25 * hour}, {To: hour, Days: []time.Weekday{9}}, {To: hour, Zone: time.FixedZone("office", 3600)}} {
+		if text, err := h.MarshalText(); err == nil {
+			t.Errorf("%v was written as %q", h, text)
 		}
 	}
 }

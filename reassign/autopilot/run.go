@@ -2,13 +2,11 @@ package autopilot
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/kmove/kmove/plan"
-	"github.com/kmove/kmove/reassign"
 )
 
 // planDigest names a plan by its targets, which the executor never rewrites.
@@ -28,7 +26,7 @@ func (d *pass) findRun() {
 		return
 	}
 	if id := planDigest(seen.Plan); d.mem.Run == nil || d.mem.Run.Plan != id {
-		if seen.Status.Ended || errors.Is(seen.Err, reassign.ErrBusy) {
+		if seen.Status.Ended || seen.Busy {
 			return
 		}
 		adopted := &runMemory{Began: d.now, Plan: id, Bytes: seen.Plan.Cost().Bytes}
@@ -119,8 +117,8 @@ func (d *pass) endRun() {
 		}
 	}
 	switch {
-	case d.o.Run.Err != nil && !run.Stopping:
-		d.v.News = d.mem.fail(d.Settings, d.v.News, run.Job, run.Situation, "the plan failed: "+d.o.Run.Err.Error(), d.now)
+	case d.o.Run.Error != "" && !run.Stopping:
+		d.v.News = d.mem.fail(d.Settings, d.v.News, run.Job, run.Situation, "the plan failed: "+d.o.Run.Error, d.now)
 	default:
 		d.tell(Decision{Action: ActionDone, Job: run.Job, Reason: d.o.Run.Status.String()})
 		if delete(d.mem.Retries, run.Job); run.Whole {

@@ -52,8 +52,8 @@ func (d *pass) smooth() {
 	case !d.NeedsLoad():
 		d.mem.LoadError = ""
 	case !d.o.Measured:
-	case d.o.LoadErr != nil:
-		d.mem.Loads.At, d.mem.LoadError = d.now, clipped(d.o.LoadErr.Error())
+	case d.o.LoadError != "":
+		d.mem.Loads.At, d.mem.LoadError = d.now, clipped(d.o.LoadError)
 	default:
 		d.mem.LoadError = ""
 		d.addLoads()

@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kmove/kmove/plan"
@@ -41,13 +42,13 @@ type Status struct {
 	BytesLeft plan.Bytes             `json:"bytes_left"`
 	Stalls    map[reassign.Stall]int `json:"stalls"`
 	// Run is the status of the run that is going on, and the zero Status if none is.
-	Run reassign.Status `json:"-"`
+	Run reassign.Status `json:"run,omitzero"`
 
 	// LastGoodPass is when this instance last read the cluster and stored its
 	// state, or found that another instance acts.
 	LastGoodPass time.Time `json:"last_good_pass,omitzero"`
 	// Until is as in [Verdict].
-	Until time.Time `json:"-"`
+	Until time.Time `json:"until,omitzero"`
 	// History holds the latest decisions, oldest first.
 	History []Decision `json:"history"`
 }
@@ -65,9 +66,9 @@ func (s *Status) setRun(run *Run) {
 	}
 }
 
-func (s *Status) setVerdict(v Verdict, observed bool) {
+func (s *Status) setVerdict(v Verdict) {
 	s.Decision, s.Alerts, s.Until, s.History = v.Decision, v.Alerts, v.Until, v.State.Log
-	if !observed {
+	if slices.ContainsFunc(v.Alerts, func(a Alert) bool { return a.Kind == AlertUnreachable }) {
 		s.Phase = Unreachable
 		return
 	}

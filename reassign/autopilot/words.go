@@ -1,6 +1,7 @@
 package autopilot
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"math"
@@ -61,6 +62,14 @@ func firstOf(texts []string) string {
 		return texts[0]
 	}
 	return fmt.Sprintf("%s (and %d more)", texts[0], len(texts)-1)
+}
+
+// errorText is empty only for a nil error.
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return cmp.Or(err.Error(), "an error without a text")
 }
 
 // maxReason bounds a stored text, since an error may list every partition.
