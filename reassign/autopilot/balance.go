@@ -169,11 +169,27 @@ func (d *pass) residueAlerts() {
 	}
 }
 
+// restReason says how even the brokers are, and never hides a replica that is not in sync.
 func (d *pass) restReason() string {
+	var offline, lagging int
+	for _, b := range d.brokers {
+		offline, lagging = offline+b.lostOutside, lagging+b.lagging
+	}
+	reason := d.evenness()
+	if offline > 0 {
+		reason = fmt.Sprintf("other topics have %s offline; %s", plural(offline, "replica"), reason)
+	}
+	if lagging > 0 {
+		reason = fmt.Sprintf("Kafka has %s to bring back in sync; %s", plural(lagging, "replica"), reason)
+	}
+	return reason
+}
+
+func (d *pass) evenness() string {
 	w := worst(d.v.Imbalance)
 	switch {
 	case w.Off == 0:
-		return "every replica is online, and the brokers are even"
+		return "the brokers are even"
 	case math.Abs(w.Off) > d.Trigger && d.mem.Residue != nil && d.mem.Residue.Until.After(d.now):
 		return fmt.Sprintf("%v, and no plan is worth its bytes while partitions that were moved cool down, until %s", w, clock(d.mem.Residue.Until))
 	case math.Abs(w.Off) > d.Trigger:

@@ -205,7 +205,7 @@ func (d *pass) goOn() Verdict {
 	case run.Job == Heal:
 		why = d.tooMuchDown()
 	case !run.Job.urgent():
-		why = d.unsettled()
+		why = cmp.Or(d.unsettled(), d.outgrown())
 	}
 	if why != nil {
 		return d.act(ActionStop, run.Job, why.reason, proposal{situation: run.Situation})
@@ -221,6 +221,9 @@ func (d *pass) goOn() Verdict {
 func (d *pass) act(action Action, job Job, reason string, p proposal) Verdict {
 	if p.earlier = d.spentByRun(); d.running && action == ActionStart && d.mem.Run.Job != job {
 		reason += ", which comes before the plan that is running"
+	}
+	if len(p.plan.Warnings) > 0 {
+		reason += "; the plan warns that " + firstOf(p.plan.Warnings)
 	}
 	d.mem.Last = lastKey(action, job, "") // Accepted and Failed tell the news
 	v := d.conclude(action, job, delayf("", "%s", reason))

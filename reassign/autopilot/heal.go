@@ -20,13 +20,18 @@ func (d *pass) heal() *need {
 	var reasons []string
 	var pending *delay
 	for _, id := range d.ids {
-		if d.brokers[id].lost == 0 {
+		b := d.brokers[id]
+		what, since := d.outage(id)
+		if b.lostOutside > 0 && !d.before(since.Add(d.HealAfter)) {
+			d.alert(AlertShortfall, Heal, fmt.Sprint(id), fmt.Sprintf(
+				"%s is down with %s of topics that the autopilot does not look after; heal those with 'kmove plan heal'", what, plural(b.lostOutside, "replica")))
+		}
+		if b.lost == 0 {
 			continue
 		}
-		what, since := d.outage(id)
 		if !d.before(since.Add(d.HealAfter)) {
 			overdue = append(overdue, id)
-			reasons = append(reasons, fmt.Sprintf("%s has been down for %s, with %s", what, span(d.now.Sub(since)), plural(d.brokers[id].lost, "replica")))
+			reasons = append(reasons, fmt.Sprintf("%s has been down for %s, with %s", what, span(d.now.Sub(since)), plural(b.lost, "replica")))
 		} else if pending == nil {
 			pending = delayf("down", "%s has been down %s", what, partOf(d.now.Sub(since), d.HealAfter))
 		}
@@ -98,26 +103,27 @@ func (d *pass) planHeal(brokers []int32) (proposal, error) {
 func (d *pass) tooMuchDown() *delay {
 	const remedy = "nothing is healed; if they are gone for good, mark them retired in the rules"
 	var down []int32
-	liveRacks, downInRack := map[string]bool{}, map[string][]int32{}
+	liveRacks := map[string]bool{}
 	for _, id := range d.ids {
-		switch b, rack := d.brokers[id], d.mem.Brokers[id].Rack; {
-		case b.live:
-			liveRacks[rack] = true
-		case b.retired:
-		case b.replicas > 0:
+		if b := d.brokers[id]; b.live {
+			liveRacks[b.rack] = true
+		} else if !b.retired && b.replicas > 0 {
 			down = append(down, id)
-			fallthrough
-		default:
-			downInRack[rack] = append(downInRack[rack], id)
 		}
 	}
 	for _, id := range down {
-		switch rack := d.mem.Brokers[id].Rack; {
-		case liveRacks[rack] || len(downInRack[rack]) < 2:
+		rack := d.brokers[id].rack
+		// A broker that has been healed still counts, unless it went down long before this one.
+		gone := slices.DeleteFunc(slices.Clone(d.ids), func(other int32) bool {
+			b := d.brokers[other]
+			return b.rack != rack || b.retired || b.replicas == 0 && d.mem.Brokers[id].Since.Sub(d.mem.Brokers[other].Since) > day/2
+		})
+		switch {
+		case liveRacks[rack] || len(gone) < 2:
 		case rack == "":
-			return delayf("too-much", "%s are down and may be a whole rack, so %s", brokerList(downInRack[rack]), remedy)
+			return delayf("too-much", "%s are down and may be a whole rack, so %s", brokerList(gone), remedy)
 		default:
-			return delayf("too-much", "the whole of rack %q is down (%s), so %s", rack, brokerList(downInRack[rack]), remedy)
+			return delayf("too-much", "the whole of rack %q is down (%s), so %s", rack, brokerList(gone), remedy)
 		}
 	}
 	if all := len(down) + len(d.live); len(down) > 1 && float64(len(down))/float64(all) > d.MaxDown {

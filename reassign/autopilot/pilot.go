@@ -113,11 +113,19 @@ func (p *Pilot) Step(ctx context.Context) (time.Duration, error) {
 		return 0, ctx.Err()
 	}
 	_ = p.Close() // the locks may be lost already, and err says what matters
-	if slices.ContainsFunc([]error{reassign.ErrBadJournal, plan.ErrWrongCluster, fs.ErrNotExist, fs.ErrPermission}, func(class error) bool { return errors.Is(err, class) }) {
+	if lasting(err) {
 		return 0, err
 	}
 	p.standAside(ctx, err)
 	return p.cfg.Interval, nil
+}
+
+// lasting reports whether no wait can mend an error of the store. A connection that
+// a firewall refuses is an [fs.ErrPermission] too, so only the errors of files count.
+func lasting(err error) bool {
+	file, ok := errors.AsType[*fs.PathError](err)
+	return errors.Is(err, reassign.ErrBadJournal) || errors.Is(err, plan.ErrWrongCluster) ||
+		ok && (errors.Is(file, fs.ErrNotExist) || errors.Is(file, fs.ErrPermission))
 }
 
 // Close gives up the store's locks, so that another instance can take over at once.
@@ -295,6 +303,10 @@ func (p *Pilot) pass(ctx context.Context) error {
 	if err == nil && v.Acts() {
 		v, err = p.act(ctx, v)
 	}
+	if errors.Is(err, errPaused) {
+		p.nextPass = time.Time{} // the next turn stores the pause, and decides again
+		return nil
+	}
 	if err == nil {
 		err = p.save(ctx, v.State)
 	}
@@ -336,6 +348,9 @@ func (p *Pilot) owes(c plan.Cluster) bool {
 	})
 }
 
+// errPaused is a plan that was dropped, since Pause was called while it was made or approved.
+var errPaused = errors.New("paused")
+
 // act hands the verdict's plan to the executor, and returns what came of it.
 func (p *Pilot) act(ctx context.Context, v Verdict) (Verdict, error) {
 	if p.cfg.DryRun {
@@ -345,6 +360,9 @@ func (p *Pilot) act(ctx context.Context, v Verdict) (Verdict, error) {
 		if err := p.cfg.Approve(ctx, v.Decision, v.Plan); err != nil {
 			return v.Failed(err), ctx.Err()
 		}
+	}
+	if pause := p.pendingPause(); pause != nil && *pause {
+		return v, errPaused
 	}
 	accepted := v.Accepted()
 	if err := p.save(ctx, accepted.State); err != nil {

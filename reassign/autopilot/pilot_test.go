@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -136,6 +137,30 @@ func TestAPauseHoldsEverythingAndOutlastsARestart(t *testing.T) {
 	same(t, "healing, whose timer ran meanwhile", []time.Duration{2 * hour}, s.times(start, autopilot.Heal))
 }
 
+func TestAPauseDuringApprovalStartsNothing(t *testing.T) {
+	s := newScene(t, grown)
+	var pilot *autopilot.Pilot
+	s.cfg.Approve = func(context.Context, autopilot.Decision, plan.Plan) error {
+		pilot.Pause()
+		return nil
+	}
+	pilot = s.pilot()
+	s.fly(15*minute, pilot)
+	same(t, "the plans", 0, len(s.told(start)))
+	same(t, "the phase", autopilot.Paused, pilot.Status().Phase)
+}
+
+func TestRestNeverHidesAReplicaThatIsNotInSync(t *testing.T) {
+	s := newScene(t, "broker 1..3\nmine-0..1 1..2 rf=2\ntheirs-0 3,1")
+	s.cfg.Topics.Include, s.cfg.Balance = []string{"mine"}, plan.ByBytes
+	must(t, s.kafka.SetLagging(2, true))
+	s.stop(minute, 3)
+	same(t, "the decision", "rest: Kafka has 1 replica to bring back in sync; other topics have 1 replica offline; the brokers are even",
+		s.play(hour).Status.Decision.String())
+	same(t, "the time of the alert", 31*minute, s.times(alert)[0].Truncate(minute))
+	s.saysOnce(alert, "broker 3 is down with 1 replica of topics that the autopilot does not look after")
+}
+
 func TestEachJobCanBeSwitchedOff(t *testing.T) {
 	t.Parallel()
 	for job, cluster := range map[autopilot.Job]string{
@@ -224,6 +249,18 @@ func TestTheBudgetSpreadsARebalanceOverDays(t *testing.T) {
 	s.rests()
 }
 
+func TestAPlanThatOutgrowsTheBudgetIsStopped(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, grown)
+	s.cfg.DailyBytes, s.cfg.Window.In = plan.Known(500*plan.GiB), 1
+	s.scale(15*minute, "*", 3)
+	s.play(day)
+	s.saysOnce(autopilot.ActionStop, "the plan copies 1.4 TiB, and the daily budget has 500 GiB for it")
+	s.copiedAtMost(500 * plan.GiB)
+	s.play(5 * day)
+	same(t, "replicas", slices.Repeat([]int{16}, 9), s.replicas())
+}
+
 func TestAnUnreachableClusterIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]reassigntest.Fault{"silent": reassigntest.Drop, "denied": reassigntest.Deny} {
@@ -296,7 +333,7 @@ func TestNothingStartsUnlessTheStateIsStored(t *testing.T) {
 	s := newScene(t, grown)
 	var broken error
 	s.cfg.Store.State = failing{s.cfg.Store.State, &broken}
-	s.at(5*minute, func() { broken = reassign.ErrUnreachable })
+	s.at(5*minute, func() { broken = &net.OpError{Op: "dial", Err: fs.ErrPermission} }) // as from a firewall
 	pilot := s.pilot()
 	s.fly(hour, pilot)
 	s.unchanged()

@@ -135,7 +135,8 @@ func (r *referee) judgeBudget(was, p plan.Partition, now time.Duration) {
 }
 
 // judgeRest wants no change since a time, nothing in flight, no throttle on a topic
-// or live broker, and no replica left on a broker that is the only one down.
+// or live broker, no replica left on a broker that is the only one down, and every
+// partition in as many racks as it can be.
 func (r *referee) judgeRest(since time.Duration) {
 	r.look()
 	if r.changedAt > since {
@@ -155,6 +156,21 @@ func (r *referee) judgeRest(since time.Duration) {
 	if len(deadHolders) == 1 && len(slices.DeleteFunc(r.kafka.State().Brokers, func(b plan.Broker) bool { return !b.Offline })) == 1 {
 		r.Errorf("a dead broker was not healed: %v", deadHolders)
 	}
+	rackOf, racks := map[int32]string{}, map[string]bool{}
+	for _, b := range r.kafka.State().Brokers {
+		if rackOf[b.ID] = b.Rack; !b.Offline {
+			racks[b.Rack] = true
+		}
+	}
+	for _, p := range r.last {
+		used := map[string]bool{}
+		for _, id := range p.Replicas {
+			used[rackOf[id]] = true
+		}
+		if len(deadHolders) == 0 && p.Leader.Value != plan.NoLeader && len(used) < min(len(racks), len(p.Replicas)) {
+			r.Errorf("%v is on %v, which are in %d racks", p.ID(), p.Replicas, len(used))
+		}
+	}
 	for _, s := range r.kafka.Settings() {
 		if s.Topic != "" || r.wasUp[s.Broker] {
 			r.Errorf("left behind: %v", s)
@@ -165,7 +181,7 @@ func (r *referee) judgeRest(since time.Duration) {
 // randomScene has up to ten things happen to a random cluster within two days.
 func randomScene(t testing.TB, seed uint64) *scene {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	spec := synth.Spec{Seed: seed, Partitions: 40, Brokers: 6 + rng.IntN(4), Racks: []string{"", "abc"}[rng.IntN(2)], TopicSize: 10, Factors: []int{2, 3}, Skew: rng.Float64()}
+	spec := synth.Spec{Seed: seed, Partitions: 40, Brokers: 5 + rng.IntN(5), Racks: []string{"", "abc"}[rng.IntN(2)], TopicSize: 10, Factors: []int{2, 3}, Skew: rng.Float64()}
 	c := spec.Cluster()
 	var stored plan.Bytes
 	for i := range c.Partitions {
@@ -233,13 +249,17 @@ func TestTheRefereeCatchesEachFoul(t *testing.T) {
 		"fewer replicas":  func(r *referee) error { return r.kafka.Reassign(x, 1) },
 		"fewer in sync":   func(r *referee) error { return r.kafka.SetLagging(2, true) },
 		"over the budget": func(r *referee) error { return r.kafka.Reassign(x, 1, 3) },
+		"in one rack": func(r *referee) error {
+			defer r.judgeRest(day)
+			return r.kafka.AddBroker(plan.Broker{ID: 4, Rack: "b"})
+		},
 		"not at rest": func(r *referee) error {
 			defer r.judgeRest(-1)
 			return r.kafka.Reassign(x, 2, 1)
 		},
 	} {
 		v := &verdicts{TB: t}
-		r := watch(v, newScene(t, "broker 1..3\nx-0 1,2 size=10GiB").kafka, 5*plan.GiB)
+		r := watch(v, newScene(t, "broker 1..3 rack=a\nx-0 1,2 size=10GiB").kafka, 5*plan.GiB)
 		must(t, foul(r))
 		if r.look(); v.failures == 0 {
 			t.Errorf("%s passed", name)

@@ -100,27 +100,25 @@ func (d *pass) filling(all []*volume, horizon time.Duration) []*volume {
 func (d *pass) relieve() *need {
 	all := d.volumes()
 	filling := d.filling(all, d.DiskHorizon)
+	// A disk that hovers at the limit is reported once, and not at each crossing.
+	_, reported := d.mem.Raised[alertKey(AlertDisk, Relieve, "")]
+	hovering := reported && len(filling) == 0
+	if hovering {
+		filling = slices.DeleteFunc(slices.Clone(all), func(v *volume) bool { return v.used <= d.ceiling()*v.total })
+	}
 	if len(filling) == 0 {
-		// A disk that hovers at the limit is reported once, and not at each crossing.
-		if _, held := d.mem.Raised[alertKey(AlertDisk, Relieve, "")]; held {
-			if i := slices.IndexFunc(all, func(v *volume) bool { return v.used > d.ceiling()*v.total }); i >= 0 {
-				d.alert(AlertDisk, Relieve, "", all[i].String())
-			}
-		}
 		return nil
 	}
-	var reasons []string
-	for _, v := range filling {
-		reasons = append(reasons, v.String())
-	}
-	n := &need{job: Relieve, reason: firstOf(reasons), situation: digest(d.live, d.c.Rules)}
+	n := &need{job: Relieve, reason: firstOf(filling), situation: digest(d.live, d.c.Rules)}
 	if !d.hasRoom(all, 0) {
 		n.delay = delayf("full", "%s, and the whole cluster is fuller than %s, so moving replicas would not help; add disks or brokers, or shorten retention",
 			n.reason, percent(d.ceiling()))
 		d.alert(AlertDisk, Relieve, "", n.delay.reason)
 		return n
 	}
-	d.alert(AlertDisk, Relieve, "", n.reason)
+	if d.alert(AlertDisk, Relieve, "", n.reason); hovering {
+		return nil
+	}
 	n.plan = func() (p proposal, err error) {
 		// Where there is no room for all the growth, a shorter look ahead still buys time.
 		for _, horizon := range []time.Duration{d.DiskHorizon, d.DiskHorizon / 3, 0} {
@@ -226,7 +224,7 @@ func (d *pass) toOtherDisks(c plan.Cluster, v *volume, _ []*volume) (plan.Plan, 
 	return p, nil
 }
 
-// toOtherBrokers plans to empty a volume's broker, as far as every partition keeps its number of racks.
+// toOtherBrokers plans to empty a volume's broker, as far as every partition stays as well spread over racks.
 func (d *pass) toOtherBrokers(c plan.Cluster, v *volume, hot []*volume) (plan.Plan, error) {
 	barred := d.barred(flapping)
 	for _, other := range hot {
@@ -235,17 +233,8 @@ func (d *pass) toOtherBrokers(c plan.Cluster, v *volume, hot []*volume) (plan.Pl
 	slices.Sort(barred)
 	barred = slices.DeleteFunc(slices.Compact(barred), func(id int32) bool { return id == v.broker })
 	p, err := plan.Drain(c, plan.DrainOptions{Brokers: []int32{v.broker}, Topics: d.Topics, Barred: barred, MaxDiskFill: d.ceiling(), Partial: true})
-	p.Changes = slices.DeleteFunc(p.Changes, func(ch plan.Change) bool { return d.racks(ch.To) < d.racks(ch.From) })
+	p.Changes = slices.DeleteFunc(p.Changes, func(ch plan.Change) bool { return d.rackPairs(ch.To) > d.rackPairs(ch.From) })
 	return p, err
-}
-
-// racks counts the racks of a placement.
-func (d *pass) racks(p plan.Placement) int {
-	racks := map[string]bool{}
-	for _, id := range p.Replicas {
-		racks[d.mem.Brokers[id].Rack] = true
-	}
-	return len(racks)
 }
 
 // enough picks changes of p until they take the excess off a volume, and returns what

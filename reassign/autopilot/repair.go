@@ -8,9 +8,10 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// repair finds the partitions that break the rules.
+// repair finds the partitions that break the rules, and then those that could use more
+// racks. Healing leaves such partitions when it has to do without a rack.
 func (d *pass) repair() *need {
-	if d.Rules.Empty() {
+	if d.Rules.Empty() && !d.sharesRacks() {
 		return nil
 	}
 	problems, err := plan.Problems(d.c)
@@ -18,20 +19,30 @@ func (d *pass) repair() *need {
 		d.alert(AlertShortfall, Repair, "rules", "the rules cannot be checked: "+err.Error())
 		return nil
 	}
-	var broken []string
+	var broken, crowded []plan.Problem
 	for _, p := range problems {
 		switch {
 		case p.Topic != "" && !d.inScope[p.Topic]:
 		case p.Kind == plan.ProblemRule:
-			broken = append(broken, p.Detail)
+			broken = append(broken, p)
+		case p.Kind == plan.ProblemRack && p.Partition.Known:
+			// Someone who has just put it there is given the cool-down to finish.
+			if i, _ := d.index(placeOf(p)); !d.rows[i].byOthers || !d.before(d.rows[i].cooledAt(d.CoolDown)) {
+				crowded = append(crowded, p)
+			}
 		case p.Kind == plan.ProblemUnmeetable && len(d.v.Alerts) < maxHistory && !d.degraded:
 			d.alert(AlertShortfall, Repair, "topic "+p.Topic, p.Detail)
 		}
 	}
-	if len(broken) == 0 {
+	n := &need{job: Repair, situation: digest(d.live, d.c.Rules, d.DailyBytes)}
+	switch {
+	case len(broken) > 0:
+		n.reason = "the rules are broken: " + firstOf(broken)
+	case len(crowded) > 0:
+		n.reason = fmt.Sprintf("%s could use more racks, such as %v", plural(len(crowded), "partition"), placeOf(crowded[0]))
+	default:
 		return nil
 	}
-	n := &need{job: Repair, reason: "the rules are broken: " + firstOf(broken), situation: digest(d.live, d.c.Rules, d.DailyBytes)}
 	// A repair also replaces offline replicas, which healing may be holding back from.
 	if d.tooMuchDown() != nil || slices.ContainsFunc(d.ids, func(id int32) bool {
 		_, since := d.outage(id)
@@ -39,11 +50,75 @@ func (d *pass) repair() *need {
 	}) {
 		n.delay = delayf("down", "%s, but replicas are offline", n.reason)
 	}
-	n.plan = func() (proposal, error) {
-		p, err := plan.Repair(d.c, plan.RepairOptions{Topics: d.Topics, Barred: d.barred(1), MaxDiskFill: d.ceiling(), Partial: true})
-		return d.withinBudget(d.vet(p)), err
+	n.plan = func() (p proposal, err error) {
+		if len(broken) > 0 {
+			p, err = d.planRepair()
+		}
+		// A rule that cannot be met must not keep the racks from being mended.
+		if err == nil && p.plan.Empty() && !p.overBudget && len(crowded) > 0 {
+			if spread, err := d.planSpread(crowded); len(broken) == 0 || err == nil && !spread.plan.Empty() {
+				return spread, err
+			}
+		}
+		return p, err
 	}
 	return n
+}
+
+func placeOf(p plan.Problem) plan.PartitionID {
+	return plan.PartitionID{Topic: p.Topic, Partition: p.Partition.Value}
+}
+
+// sharesRacks reports whether any partition has two replicas in one rack. It spares
+// most clusters the full search for problems.
+func (d *pass) sharesRacks() bool {
+	var racks []string
+	for i := range d.c.Partitions {
+		racks = racks[:0]
+		for _, id := range target(&d.c.Partitions[i]) {
+			rack := d.brokers[id].rack
+			if rack != "" && slices.Contains(racks, rack) {
+				return true
+			}
+			racks = append(racks, rack)
+		}
+	}
+	return false
+}
+
+func (d *pass) planRepair() (proposal, error) {
+	p, err := plan.Repair(d.c, plan.RepairOptions{Topics: d.Topics, Barred: d.barred(1), MaxDiskFill: d.ceiling(), Partial: true})
+	return d.withinBudget(d.vet(p)), err
+}
+
+// planSpread moves the crowded partitions, and no others, onto more racks.
+func (d *pass) planSpread(crowded []plan.Problem) (proposal, error) {
+	c := d.c
+	c.Partitions = slices.Clone(c.Partitions)
+	for i := range c.Partitions {
+		holdStill(&c.Partitions[i])
+	}
+	for _, p := range crowded {
+		i, _ := d.index(placeOf(p))
+		c.Partitions[i] = d.c.Partitions[i]
+	}
+	p, err := plan.Generate(c, plan.Options{Topics: d.Topics, Balance: plan.ByCount, Barred: d.barred(1), MaxDiskFill: d.ceiling()})
+	p.Changes = slices.DeleteFunc(p.Changes, func(ch plan.Change) bool { return d.rackPairs(ch.To) >= d.rackPairs(ch.From) })
+	out := d.withinBudget(d.vet(p))
+	out.shortfall = "no broker in the other racks can take their replicas now; add disks or brokers there"
+	return out, err
+}
+
+// rackPairs counts the pairs of replicas that share a rack.
+func (d *pass) rackPairs(p plan.Placement) (pairs int) {
+	for i, a := range p.Replicas {
+		for _, b := range p.Replicas[:i] {
+			if d.brokers[a].rack == d.brokers[b].rack {
+				pairs++
+			}
+		}
+	}
+	return pairs
 }
 
 // elect finds the partitions whose preferred leader is in sync and does not lead,

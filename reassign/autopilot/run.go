@@ -51,7 +51,8 @@ func (d *pass) own(p *plan.Partition) bool {
 	return ok && (to == nil || !p.Moving() || hashSet(to) == hashSet(target(p)))
 }
 
-// spentByRun returns what the run has copied or is copying, by the sizes that its plans had.
+// spentByRun returns what the run has copied or is copying. It goes by the sizes in
+// its plans, or by the present ones if the partitions have grown.
 func (d *pass) spentByRun() plan.Bytes {
 	if d.mem.Run == nil {
 		return 0
@@ -64,15 +65,37 @@ func (d *pass) spentByRun() plan.Bytes {
 	for _, m := range d.o.Run.Status.Moves {
 		gaveUp[m.Partition] = m.GaveUp
 	}
-	var wasted plan.Bytes
+	var planned, present, wasted plan.Bytes
 	for _, ch := range d.o.Run.Plan.Changes {
 		if p := d.partition(ch.ID()); p != nil && hashSet(target(p)) == hashSet(ch.To.Replicas) {
-			sum += ch.Cost().Bytes
+			planned, present = planned+ch.Cost().Bytes, present+d.presentCost(ch)
 		} else if gaveUp[ch.ID()] {
 			wasted += ch.Cost().Bytes
 		}
 	}
-	return sum + min(wasted, d.o.Run.Status.BytesCopied)
+	return sum + max(planned, present) + min(wasted, d.o.Run.Status.BytesCopied)
+}
+
+// presentCost returns what a change copies at the size that its partition has now.
+func (d *pass) presentCost(ch plan.Change) plan.Bytes {
+	if p := d.partition(ch.ID()); p != nil && p.Size.Known {
+		ch.Size = p.Size
+	}
+	return ch.Cost().Bytes
+}
+
+// outgrown says why the running plan no longer fits the budget, or returns nil. It may
+// exceed it by a tenth, or every plan that fills the budget would be stopped as its logs grow.
+func (d *pass) outgrown() *delay {
+	var cost plan.Bytes
+	for _, ch := range d.o.Run.Plan.Changes {
+		cost += d.presentCost(ch)
+	}
+	b := d.budget()
+	if left := b.Limit - (b.Used - d.mem.Run.Bytes); cost > 0 && cost-left > b.Limit/10 {
+		return delayf("budget", "at the partitions' present sizes the plan copies %v, and the daily budget has %v for it", cost, max(left, 0))
+	}
+	return nil
 }
 
 func (d *pass) index(id plan.PartitionID) (int, bool) {

@@ -18,7 +18,7 @@ type Job string
 const (
 	Heal    Job = "heal"    // replaces the replicas on dead brokers and disks
 	Relieve Job = "relieve" // moves replicas off a disk that is about to fill
-	Repair  Job = "repair"  // mends what breaks the rules
+	Repair  Job = "repair"  // mends what breaks the rules, or is badly spread over racks
 	Elect   Job = "elect"   // gives leadership back to the preferred replicas
 	Balance Job = "balance" // fills new brokers, and corrects a lasting imbalance
 )

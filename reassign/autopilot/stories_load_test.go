@@ -220,6 +220,7 @@ func TestStoryAFullClusterGetsAnAlertAndNoChurn(t *testing.T) {
 	s.play(3 * day)
 	s.copied(0)
 	same(t, "the alerts", 1, len(s.told(alert)))
+	same(t, "the decisions after the alert", 0, len(s.decisions)-1-slices.Index(s.decisions, s.told(alert)[0]))
 	s.says(alert, "the whole cluster is fuller than 85%, so moving replicas would not help; add disks or brokers")
 
 	s.join(0, 7, "")

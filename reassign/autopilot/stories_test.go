@@ -107,6 +107,48 @@ func TestStoryALostRackIsWaitedOut(t *testing.T) {
 	s.rests()
 }
 
+func TestStoryTheLastBrokerOfARackIsHealedUnlessTheOthersHaveJustGone(t *testing.T) {
+	t.Parallel()
+	for at, want := range map[time.Duration]int{4 * hour: 48, 30 * hour: 0} {
+		s := newScene(t, even)
+		s.stop(hour, 3)
+		s.stop(at, 6)
+		s.play(at + 6*hour)
+		same(t, "broker 6's replicas", want, s.replicas()[5])
+	}
+}
+
+func TestStoryRacksThatHealingGaveUpAreSpreadAgain(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..5 rack=a,b,a,b,c\nx-0..5 1,2,5 size=1GiB\ny-0..5 3,4,5 size=1GiB")
+	s.cfg.Off = []autopilot.Job{autopilot.Balance}
+	s.stop(hour, 5)
+	s.start(7*hour, 5)
+	s.play(3 * day)
+	s.says(start, "with 12 replicas; the plan warns that")
+	s.saysOnce(start, "12 partitions could use more racks")
+	same(t, "replicas", []int{6, 6, 6, 6, 12}, s.replicas())
+	s.copied(24 * plan.GiB)
+}
+
+func TestStoryRacksAreSpreadOnlyWhereThereIsRoom(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..2 rack=a dirs=/d:1TiB\nbroker 3 rack=b dirs=/d:100GiB\nx-0..5 1..2 rf=2 size=40GiB")
+	s.play(3 * day)
+	same(t, "broker 3's replicas", 2, s.replicas()[2])
+	s.copied(80 * plan.GiB)
+	s.saysOnce(alert, "4 partitions could use more racks")
+}
+
+func TestStoryAnOperatorWhoCrowdsARackHasADayToFinish(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, even+"x-0 1,2,3 size=1GiB")
+	s.at(hour, func() { must(t, s.kafka.Reassign(plan.PartitionID{Topic: "x"}, 1, 4, 3)) })
+	s.play(2 * day)
+	same(t, "the plans", []time.Duration{25 * hour}, s.times(start))
+	s.copied(2 * plan.GiB)
+}
+
 func TestStoryTooManyBrokersDownAreHealedOnlyOnceRetired(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "broker 1..7\nx-0..13 1..7 rf=4 size=1GiB")

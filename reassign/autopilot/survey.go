@@ -13,11 +13,13 @@ import (
 // broker is what one pass finds out about a broker.
 type broker struct {
 	live, retired bool
+	rack          string
 	// replicas counts what it holds now, and staying what it will once the moves end.
 	replicas, staying int
-	// lost counts its offline replicas of the topics in scope, and lagging those
-	// that are online, out of sync and not being added.
-	lost, lagging int
+	// lost counts its offline replicas of the topics in scope, and lostOutside those of the others.
+	lost, lostOutside int
+	// lagging counts its replicas that are online, out of sync and not being added.
+	lagging int
 }
 
 const (
@@ -83,6 +85,8 @@ func (d *pass) surveyReplicas(p *plan.Partition) {
 		case d.lost(p, id):
 			if inScope {
 				b.lost++
+			} else {
+				b.lostOutside++
 			}
 			d.degraded = d.degraded || led
 		case led && !p.InSync(id) && !slices.Contains(p.Adding, id) && !slices.Contains(p.Observers, id):
@@ -123,11 +127,11 @@ func (d *pass) surveyBrokers() {
 		if !b.live && described.Rack == "" {
 			described.Rack = d.mem.Brokers[id].Rack
 		}
-		if b.live || b.replicas > 0 {
+		if b.rack = described.Rack; b.live || b.replicas > 0 {
 			d.c.Brokers = append(d.c.Brokers, described)
 		}
 		b.retired = slices.ContainsFunc(d.Rules.Brokers, func(r plan.BrokerRule) bool { return r.Retired && selects(r.Selector, described) })
-		m := d.remember(id, described.Rack, first)
+		m := d.remember(id, first)
 		if b.live {
 			d.live = append(d.live, id)
 		}
@@ -145,7 +149,7 @@ func selects(s plan.Selector, b plan.Broker) bool {
 }
 
 // remember updates the memory of one broker, and raises its alerts.
-func (d *pass) remember(id int32, rack string, first bool) brokerMemory {
+func (d *pass) remember(id int32, first bool) brokerMemory {
 	b := d.brokers[id]
 	m, seen := d.mem.Brokers[id]
 	if !seen || m.Down == b.live {
@@ -160,7 +164,7 @@ func (d *pass) remember(id int32, rack string, first bool) brokerMemory {
 	if b.live && m.Outages > 0 && !d.before(m.Since.Add(d.probation(m.Outages)+forgiveAfter)) {
 		m.Outages = 0
 	}
-	if !b.live || b.lost == 0 {
+	if !b.live || b.lost+b.lostOutside == 0 {
 		m.DiskDownSince = time.Time{}
 	} else if m.DiskDownSince.IsZero() {
 		m.DiskDownSince = d.now
@@ -170,7 +174,7 @@ func (d *pass) remember(id int32, rack string, first bool) brokerMemory {
 	}
 	byOthers := (m.Holds || b.replicas > 0) && b.live && d.mem.OthersAt.Equal(d.now) && (m.Outages == 0 || d.mem.Run == nil)
 	m.Emptied = b.staying == 0 && !b.retired && (m.Emptied || byOthers)
-	m.Rack, m.Holds = rack, b.staying > 0
+	m.Rack, m.Holds = b.rack, b.staying > 0
 	d.mem.Brokers[id] = m
 
 	if m.Outages >= flapping && (b.live || b.replicas > 0 || d.now.Sub(m.Since) < day) {

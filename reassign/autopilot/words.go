@@ -56,12 +56,12 @@ func brokerList(ids []int32) string {
 	return "brokers " + strings.Join(texts, ", ")
 }
 
-// firstOf gives the first of some texts, and counts the others.
-func firstOf(texts []string) string {
-	if len(texts) == 1 {
-		return texts[0]
+// firstOf gives the first of some things, and counts the others.
+func firstOf[T any](things []T) string {
+	if len(things) == 1 {
+		return fmt.Sprint(things[0])
 	}
-	return fmt.Sprintf("%s (and %d more)", texts[0], len(texts)-1)
+	return fmt.Sprintf("%v (and %d more)", things[0], len(things)-1)
 }
 
 // errorText is empty only for a nil error.

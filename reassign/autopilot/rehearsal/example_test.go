@@ -37,10 +37,10 @@ func ExampleRun() {
 	first, last := result.Samples[0], result.Samples[len(result.Samples)-1]
 	fmt.Println(result.Events[0], "with", first.Loads[2].Bytes, "and ends with", last.Loads[2].Bytes, "after", result.BytesCopied, "were copied")
 	// Output:
-	// 0s rest: every replica is online, and the brokers are even
+	// 0s rest: the brokers are even
 	// 1h0m0s wait (heal): broker 3 has been down 0 of 30 minutes
 	// 1h30m0s start (heal): broker 3 has been down for 30 minutes, with 4 replicas; 4 changes, copying 4 GiB
 	// 1h30m0s done (heal): 4 of 4 changes done, 4 GiB copied
-	// 1h30m0s rest: every replica is online, and the brokers are even
+	// 1h30m0s rest: the brokers are even
 	// broker 3 stops with 4 GiB and ends with 0 B after 4 GiB were copied
 }
