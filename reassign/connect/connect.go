@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -88,7 +89,7 @@ func (s settings) seeds() ([]string, error) {
 
 func (s settings) options() ([]kgo.Opt, error) {
 	for _, key := range s.keys() {
-		if s["config.providers"] != "" && concernsSecurity(key) && strings.Contains(s[key], "${") {
+		if s["config.providers"] != "" && securityKey.MatchString(key) && strings.Contains(s[key], "${") {
 			return nil, fmt.Errorf("%s refers to a config provider, which is not supported; write the value itself", key)
 		}
 	}
@@ -130,17 +131,17 @@ func (s settings) protocol() (string, error) {
 			return "", errors.New("security.protocol is empty; set it to " + choices)
 		}
 		// Java would go on in plaintext, which whoever wrote these did not mean.
-		if slices.ContainsFunc(s.keys(), concernsSecurity) {
-			return "", errors.New("there are ssl or sasl settings but no security.protocol; set it to " + choices)
+		if slices.ContainsFunc(s.keys(), securityKey.MatchString) {
+			return "", errors.New("there are security settings but no security.protocol, spelt exactly so; set it to " + choices)
 		}
 		return "PLAINTEXT", nil
 	}
 	return "", fmt.Errorf("%s is unknown; use %s", s.show("security.protocol"), choices)
 }
 
-func concernsSecurity(key string) bool {
-	return strings.HasPrefix(key, "ssl.") || strings.HasPrefix(key, "sasl.")
-}
+// securityKey matches the key of a security setting, also as people misspell it:
+// in capitals, with underscores or hyphens, or in the quotes of a JSON file.
+var securityKey = regexp.MustCompile(`(?i)^\W*(ssl[._-]|sasl[._-]|security[._-]?protocol\W*$)`)
 
 func (s settings) timeouts() ([]kgo.Opt, error) {
 	var opts []kgo.Opt

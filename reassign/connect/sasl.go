@@ -2,6 +2,7 @@ package connect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,14 @@ func (s settings) mechanism() (sasl.Mechanism, error) {
 	if err != nil {
 		return nil, fmt.Errorf(`sasl.jaas.config %w; write it as: LoginModule required name="value" ...; `+
 			`and end each line but its last with a backslash`, err)
+	}
+	// These would otherwise be told that they lack a keytab, since GSSAPI is the default.
+	switch {
+	case len(jaas) == 0 && s["sasl.username"] != "":
+		return nil, errors.New(`sasl.username is a setting of librdkafka, and this file must have Java's: ` +
+			`sasl.mechanism, and sasl.jaas.config=LoginModule required username="..." password="...";`)
+	case s["sasl.mechanism"] == "" && jaas["username"] != "":
+		return nil, errors.New("sasl.jaas.config has a username, which the default mechanism, GSSAPI, does not take; set sasl.mechanism to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
 	}
 	switch name := strings.ToUpper(cmp.Or(s["sasl.mechanism"], "GSSAPI")); name {
 	case "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512":
