@@ -121,3 +121,13 @@ func TestTheManualsTasksInTurn(t *testing.T) {
 	sh.write("c.json", string(month.Cluster))
 	sh.ok("check --snapshot c.json --rules rules.yaml").has(`{"problems": []}`)
 }
+
+func TestTheManualsSwitchFromCruiseControl(t *testing.T) {
+	page := manualtest.Read(t, "../../docs/cruise-control.md")
+	sh := manualShell(t)
+	sh.write("capacity.json", `{"brokerCapacities":[{"brokerId":"-1","capacity":{"NW_IN":"204800","NW_OUT":"409600"}}]}`)
+	sh.write("brokerSets.json", `{"brokerSets":[{"brokerSetId":"all","brokerIds":[1,2,3,4,5,6]}]}`)
+	sh.follow(page).has(`{
+		"brokers": [{"capacity": {"bytes_in_per_sec": 209715200, "bytes_out_per_sec": 419430400}}],
+		"rules": [{"topics": ["clicks", "orders", "payments"], "brokers": {"ids": [1, 2, 3, 4, 5, 6]}}]}`)
+}

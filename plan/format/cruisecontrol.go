@@ -181,6 +181,9 @@ func (im *importer) addCapacities() {
 			unknown[excerpt(key)] = true
 		}
 	}
+	if len(im.Capacities) > 0 {
+		im.note("Cruise Control's capacity thresholds are not in this file, and kmove uses all of a capacity; lower the figures to keep that headroom")
+	}
 	if len(inPercent) > 0 {
 		im.note(`CPU is not carried over for %s: a percentage does not say how many cores there are; set "cpu" in the rules' "capacity"`, some(inPercent))
 	}

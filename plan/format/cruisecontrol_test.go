@@ -101,7 +101,7 @@ func ExampleImportCruiseControl() {
 	if err == nil {
 		err = format.WriteRules(os.Stdout, rules)
 	}
-	fmt.Println(notes, err)
+	fmt.Println(strings.Join(notes, "\n"), err)
 	// Output:
 	// {
 	//  "kmove_rules":1,
@@ -109,7 +109,8 @@ func ExampleImportCruiseControl() {
 	//   {"capacity":{"bytes_in_per_sec":1024000,"bytes_out_per_sec":2048000}}
 	//  ]
 	// }
-	// [CPU is not carried over for the default broker: a percentage does not say how many cores there are; set "cpu" in the rules' "capacity"] <nil>
+	// Cruise Control's capacity thresholds are not in this file, and kmove uses all of a capacity; lower the figures to keep that headroom
+	// CPU is not carried over for the default broker: a percentage does not say how many cores there are; set "cpu" in the rules' "capacity" <nil>
 }
 
 func ExampleReadRules() {
