@@ -3,6 +3,7 @@ package format
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -111,12 +112,15 @@ func (p *parser) document() {
 	}
 }
 
+// documentKeys are those that mean something. Any other, such as "_comment", may come twice.
+var documentKeys = append(keysOf(reflect.TypeFor[head]()), "partitions", "topics")
+
 // member reads a top-level key and its value.
 func (p *parser) member(d *document) {
 	quoted := p.value()
 	unquoted, _ := jsontext.AppendUnquote(nil, quoted.text)
 	key := string(unquoted)
-	if _, again := d.has[key]; again {
+	if _, again := d.has[key]; again && slices.Contains(documentKeys, key) {
 		d.wrong = cmp.Or(d.wrong, &mistake{quoted.at, repeatedKey(key)})
 	}
 	kind := p.next()

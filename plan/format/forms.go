@@ -66,6 +66,21 @@ func converted[V, W any](to func(*V) W, from func(W) (V, error), required ...str
 	return form{json.UnmarshalFromFunc(read), json.MarshalToFunc(write)}
 }
 
+// textMap is the form of a map of texts. The library would read null in it as
+// an empty text, which for a config or a topic id means something else.
+func textMap[M ~map[K]string, K comparable]() form {
+	return form{read: converted(nil, func(w map[K]*string) (M, error) {
+		m := make(M, len(w))
+		for key, text := range w {
+			if text == nil {
+				return nil, invalid("a value is null; fill it, or remove its key")
+			}
+			m[key] = *text
+		}
+		return m, nil
+	}).read}
+}
+
 // isAbsent reports whether text, which d has just read, is null for a key.
 func isAbsent(d *jsontext.Decoder, text jsontext.Value) bool {
 	if text[0] != 'n' {

@@ -20,6 +20,7 @@ var forms = joinForms(
 	integer[int32](0, math.MaxInt32), integer[brokerOrNone](-1, math.MaxInt32), integer[int](math.MinInt, math.MaxInt),
 	integer[int64](0, math.MaxInt64), integer[plan.Bytes](0, math.MaxInt64), number(parseFloat, appendFloat),
 	form{write: json.MarshalToFunc(writeText)},
+	textMap[map[string]string](), textMap[byBroker[string]](),
 	converted(formatCleanup, parseCleanup), converted(formatDuration, parseDuration),
 	converted(newHiddenJSON, hiddenJSON.value, "topic", "partition", "broker"),
 	converted(newStrayJSON, strayJSON.value, "topic", "partition", "broker"),
