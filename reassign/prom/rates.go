@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/prometheus/common/model"
@@ -15,9 +16,9 @@ import (
 // total is the sum of the series of one topic or broker.
 type total struct {
 	values load.Series
-	// covered says at which steps some series exists.
-	covered []bool
-	// reporters holds the labels of the series.
+	// present counts, for each step, the series that exist.
+	present []int
+	// reporters holds the labels of the series that last to the end.
 	reporters []model.Metric
 }
 
@@ -25,16 +26,37 @@ type total struct {
 // when a partition has moved. A hole in between makes the total unknown.
 func (t *total) add(stream *model.SampleStream, period load.History) {
 	if t.values == nil {
-		t.values, t.covered = period.UnknownSeries(), make([]bool, period.Steps)
+		t.values, t.present = period.UnknownSeries(), make([]int, period.Steps)
 	}
 	values, first, last := series(stream, period)
 	for step := first; step <= last; step++ {
-		if !t.covered[step] {
-			t.values[step], t.covered[step] = 0, true
+		if t.present[step]++; t.present[step] == 1 {
+			t.values[step] = 0
 		}
 		t.values[step] += values[step]
 	}
-	t.reporters = append(t.reporters, stream.Metric)
+	if last == period.Steps-1 {
+		t.reporters = append(t.reporters, stream.Metric)
+	}
+}
+
+// minCoverage is the share of a history's steps that a figure must be known for.
+// With fewer, the busy hours are too likely to be among the others.
+const minCoverage = 0.75
+
+// mean returns the total over the busy steps. A step with fewer series than the
+// last is unknown, since an exporter may have been down.
+func (t total) mean(busy load.Busy) plan.Optional[float64] {
+	values := slices.Clone(t.values)
+	for step, n := range t.present {
+		if n < len(t.reporters) {
+			values[step] = math.NaN()
+		}
+	}
+	if float64(values.Known()) < minCoverage*float64(len(values)) {
+		return plan.Optional[float64]{}
+	}
+	return busy.Mean(values)
 }
 
 // sumBy adds up the series that have the same key, and drops those that have none.
@@ -92,7 +114,7 @@ func (q *querier) topicFigure(ctx context.Context, what, query string, period lo
 // a topic idle that an earlier source found busy.
 func (f topicFigure) of(topic string, busy load.Busy, brokers targets) plan.Optional[float64] {
 	t, expected := f.totals[topic], f.expected[topic]
-	mean := busy.Mean(t.values)
+	mean := t.mean(busy)
 	if !brokers.cover(t.reporters, expected.leaders) || mean.Value == 0 && expected.busy {
 		return plan.Optional[float64]{}
 	}
@@ -141,7 +163,7 @@ func (q *querier) rates(ctx context.Context, c plan.Cluster, brokers targets, pe
 	}
 
 	for broker, t := range sumBy(cpu, period, brokers.brokerOf) {
-		if cores := busy.Mean(t.values); cores.Value > 0 {
+		if cores := t.mean(busy); cores.Value > 0 {
 			r.BrokerCPU[broker] = cores.Value
 		}
 	}

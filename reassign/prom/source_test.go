@@ -108,6 +108,8 @@ func TestDefaultQueriesOnARealServer(t *testing.T) {
 		"reset":   func(ago time.Duration) float64 { return math.Mod(counting(1)(ago), counting(1)(2*time.Minute)) },
 		"day":     peaking(1000, 2*time.Hour),
 		"night":   peaking(600, 3*time.Hour),
+		"ended":   only(6*time.Hour, 210*time.Minute, counting(50)),
+		"late":    only(70*time.Minute, -time.Minute, counting(50)),
 	} {
 		d.add(on(in, 1, topic(name)), counting(100))
 		d.add(on(in, 2, topic(name)), second)
@@ -132,11 +134,12 @@ func TestDefaultQueriesOnARealServer(t *testing.T) {
 		Source: "prometheus", At: r.At, Window: 5 * time.Minute, Notes: r.Notes,
 		Topics: map[string]plan.Rates{
 			"whole": {Traffic: plan.Known(150.0), Egress: plan.Known(1400.0)}, "day": written(200), "night": written(200), "lopsided": written(9),
+			"late": written(150),
 		},
 		BrokerCPU: map[int32]float64{1: 1, 2: 2},
 		Volumes:   map[int32]map[string]plan.Bytes{1: {"/var": 1000}, 2: {"/var/lib/kafka/data-0": 2000}},
 	}
-	if diff := cmp.Diff(want, r, approx); diff != "" || len(r.Notes) != 1 || !strings.Contains(r.Notes[0], "9 of 10 topics") {
+	if diff := cmp.Diff(want, r, approx); diff != "" || len(r.Notes) != 1 || !strings.Contains(r.Notes[0], "11 of 12 topics") {
 		t.Errorf("notes %q, reading (-want +got):\n%s", r.Notes, diff)
 	}
 
@@ -149,6 +152,11 @@ func TestDefaultQueriesOnARealServer(t *testing.T) {
 	r, err = read(t, opts, cluster)
 	if got := []plan.Rates{r.Topics["day"], r.Topics["night"], r.Topics["partial"]}; err != nil || !cmp.Equal(got, []plan.Rates{written(1200), written(200), {}}, approx) {
 		t.Errorf("in the busiest hour: %+v (%v)", got, err)
+	}
+	for _, topic := range []string{"ended", "late"} {
+		if got := r.Topics[topic]; got != (plan.Rates{}) {
+			t.Errorf("one broker reports %s for only part of the history, yet it has the figures %+v", topic, got)
+		}
 	}
 	r, err = read(t, prom.Options{Address: opts.Address, Labels: map[string]string{"cluster": "new"}}, "t-0 1")
 	if err != nil || r.Window != time.Minute || !cmp.Equal(r.Topics["t"], written(8), approx) {
