@@ -107,6 +107,9 @@ func TestCPUIsEstimatedAndScaledToTheBrokers(t *testing.T) {
 		"not copying": {
 			more: "m-0 3,4 adding=4", reading: measured(map[int32]float64{1: 2.9, 2: 2, 3: 50, 4: 50}), want: []float64{2.6, 0.3, 1.7, 0.3},
 		},
+		"not with a load unknown": {
+			more: "unknown-0 1", reading: measured(map[int32]float64{1: 50, 2: 2}), want: []float64{2.6, 0.3, 1.7, 0.3},
+		},
 		"given by a source": {
 			reading: plan.Reading{Source: "own", Topics: map[string]plan.Rates{"b": {CPU: plan.Known(9.0), FollowerCPU: plan.Known(8.0)}}},
 			want:    []float64{2.6, 0.3, 9, 8},

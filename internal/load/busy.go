@@ -42,6 +42,16 @@ type Series []float64
 // UnknownSeries returns a series in which nothing is known yet.
 func (h History) UnknownSeries() Series { return slices.Repeat(Series{math.NaN()}, h.Steps) }
 
+// Known counts the steps that are known.
+func (s Series) Known() (steps int) {
+	for _, v := range s {
+		if !math.IsNaN(v) {
+			steps++
+		}
+	}
+	return steps
+}
+
 // AddTo adds s to the cluster's totals. An unknown step counts as an average one,
 // so that short retention does not make the latest hours look the busiest.
 func (s Series) AddTo(totals Series) {

@@ -41,6 +41,10 @@ func (m CPUModel) cores(p *plan.Partition) (leader, follower float64) {
 // with them if they moved.
 const maxSkew = 3
 
+// maxUnknown is the share of a broker's replicas whose load may be unknown. With
+// more, too much of its CPU would be put down to the others.
+const maxUnknown = 0.05
+
 // EstimateCPU gives CPU figures to the partitions whose traffic and egress are
 // known, provided that one of the two is new and that no reading gave the CPU.
 func (f *Figures) EstimateCPU(m CPUModel) {
@@ -73,18 +77,22 @@ func (f *Figures) EstimateCPU(m CPUModel) {
 // scales returns the factor that makes the estimates add up to the brokers' real
 // CPU, and for each measured broker the factor for its leaders that makes its own
 // sum right. Brokers that are copying for a reassignment are left out, since
-// that work is not load.
+// that work is not load, and so are those with too many loads unknown.
 func (f *Figures) scales(m CPUModel) (cluster float64, leaders map[int32]float64) {
 	if len(f.brokerCPU) == 0 {
 		return 1, nil
 	}
 	leading, following, copying := map[int32]float64{}, map[int32]float64{}, map[int32]bool{}
+	replicas, unknown := map[int32]float64{}, map[int32]float64{}
 	for i := range f.cluster.Partitions {
 		p := &f.cluster.Partitions[i]
 		leader, follower := m.cores(p)
 		led := p.CurrentLeader()
 		leading[led] += leader
 		for _, b := range p.Replicas {
+			if replicas[b]++; !p.Traffic.Known || b == led && !p.Egress.Known {
+				unknown[b]++
+			}
 			_, changesDisk := p.FutureDirs[b]
 			if changesDisk || slices.Contains(p.Adding, b) || b == led && len(p.Adding) > 0 {
 				copying[b] = true
@@ -96,7 +104,7 @@ func (f *Figures) scales(m CPUModel) (cluster float64, leaders map[int32]float64
 	var measured []int32
 	var used, estimated float64
 	for _, b := range f.cluster.Brokers {
-		if cores := f.brokerCPU[b.ID]; cores > 0 && !copying[b.ID] && leading[b.ID] > 0 {
+		if cores := f.brokerCPU[b.ID]; cores > 0 && !copying[b.ID] && leading[b.ID] > 0 && unknown[b.ID] <= maxUnknown*replicas[b.ID] {
 			measured = append(measured, b.ID)
 			used, estimated = used+cores, estimated+leading[b.ID]+following[b.ID]
 		}

@@ -28,9 +28,11 @@ type Log struct {
 	firstSize, lastSize plan.Bytes
 	sizes               int
 	sizedAt             time.Duration
-	// The log grew by grown in a time of grownIn, leaving out the steps in which it shrank.
+	// The log grew by grown in a time of grownIn, leaving out the steps in which it
+	// shrank, which shrinks counts.
 	grown   plan.Bytes
 	grownIn time.Duration
+	shrinks int
 
 	// Traffic is in bytes per second. [SetTraffic] sets it.
 	Traffic plan.Optional[float64]
@@ -42,14 +44,21 @@ func (l *Log) SawSize(size plan.Bytes, at time.Duration) {
 		l.firstSize = size
 	} else if size >= l.lastSize {
 		l.grown, l.grownIn = l.grown+size-l.lastSize, l.grownIn+at-l.sizedAt
+	} else {
+		l.shrinks++
 	}
 	l.lastSize, l.sizedAt = size, at
 	l.sizes++
 }
 
-// ShrinksUnnoticed reports whether the log can lose bytes while its start offset
-// stays. Its size must then be read often, so that a loss spoils one step only.
-func (l *Log) ShrinksUnnoticed() bool { return l.Compacted || l.Tiered }
+// shrinksUnnoticed reports whether the log can lose bytes while its start offset stays.
+func (l *Log) shrinksUnnoticed() bool { return l.Compacted || l.Tiered }
+
+// SizedOften reports whether the log's size must be read at every look, so that a
+// loss of bytes spoils one step only. That is so unless the size gives the bytes
+// of a record. DeleteRecords moves the start offset and leaves the bytes on disk,
+// so the size of a log that no longer starts at zero may not.
+func (l *Log) SizedOften() bool { return l.shrinksUnnoticed() || l.First.Start > 0 }
 
 // writeRate returns the offsets written per second.
 func (l *Log) writeRate() float64 {
@@ -67,15 +76,16 @@ func (l *Log) growth() (rate float64, exact bool) {
 	if l.grown == 0 {
 		return 0, false
 	}
-	undisturbed := l.Last.Start == l.First.Start && !l.LeaderChanged
-	return float64(l.grown) / l.grownIn.Seconds(), undisturbed || l.ShrinksUnnoticed() && l.sizes > 2
+	// Where retention deletes again and again, steps that grew may hide a loss too.
+	seldomTrimmed := l.Last.Start == l.First.Start || l.sizes > 2 && l.shrinks < 2
+	return float64(l.grown) / l.grownIn.Seconds(), seldomTrimmed && !l.LeaderChanged || l.shrinksUnnoticed() && l.sizes > 2
 }
 
 // storedSize returns the mean bytes per offset of what the log holds, or zero if
 // that cannot be told. A transaction marker takes an offset and counts as a small record.
 func (l *Log) storedSize() float64 {
 	var least float64
-	if l.ShrinksUnnoticed() || l.sizes == 0 {
+	if l.shrinksUnnoticed() || l.sizes == 0 {
 		return 0
 	}
 	// The lesser of two looks, since a segment outlives the first of its records.
@@ -97,8 +107,8 @@ func (l *Log) freshSize() float64 {
 	return 0
 }
 
-// SetTraffic works out the Traffic of each log. That is its growth where nothing
-// was deleted meanwhile, and otherwise the records written times their usual size.
+// SetTraffic works out the Traffic of each log. That is its growth where that
+// is exact, and otherwise the records written times their usual size.
 func SetTraffic(logs []Log) {
 	sizes := map[string][]float64{}
 	for i := range logs {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"time"
-
-	"github.com/kmove/kmove/plan"
 )
 
 const (
@@ -35,6 +33,14 @@ const (
 	// themselves, as Flink's do, so only commits show that they are running.
 	Standalone
 )
+
+// Group is what is known of a group as a whole.
+type Group struct {
+	Membership Membership
+	// CommitsOften says that it committed at least twice on some partition. It is
+	// then not reading those on which it is far behind and did not commit.
+	CommitsOften bool
+}
 
 // Reader follows the committed offset of one group on one partition.
 //
@@ -80,6 +86,9 @@ func (r *Reader) Saw(offset int64, at time.Duration) {
 	r.looks++
 }
 
+// CommitsOften reports whether the offset was seen to advance at least twice.
+func (r *Reader) CommitsOften() bool { return r.commits >= 2 }
+
 // Pace says how a group's rate of reading was arrived at.
 type Pace uint8
 
@@ -90,22 +99,30 @@ const (
 	Behind                 // it was measured to read at a rate of its own
 	CatchingUp             // it reads faster than the writes, and will soon have caught up
 	Assumed                // it commits too rarely to be measured, and is taken to keep up
+	Unmeasured             // it is far behind, and may be reading at any rate or not at all
+	Left                   // it has stopped, and may have read during the history
 )
 
 // rate returns the offsets per second that the group reads.
-func (r *Reader) rate(l *Log, m Membership) (float64, Pace) {
+func (r *Reader) rate(l *Log, g Group) (float64, Pace) {
 	written, lag := l.writeRate(), float64(max(l.Last.End-r.offset, 0))
 	spacing := r.changedBy - r.changedAfter
+	farBehind := lag > written*CommitPatience.Seconds()+markerSlack
 	switch {
-	case m == Stopped && r.commits < 2:
+	case g.Membership == Stopped && !r.CommitsOften():
 		return 0, Idle // a single jump is someone resetting its offsets
 	case r.commits == 0:
-		if written > 0 && lag <= written*CommitPatience.Seconds() && (m == Active || r.offset > l.Last.Start) {
+		if farBehind && g.Membership == Active && !g.CommitsOften {
+			return 0, Unmeasured
+		}
+		if written > 0 && !farBehind && (g.Membership == Active || r.offset > l.Last.Start) {
 			return written, Assumed
 		}
 		return 0, Idle
 	case float64(r.offset+markerSlack) >= l.endAt(r.changedAfter-commitDelay):
 		return written, KeepingUp
+	case r.stepCount == 0 && farBehind:
+		return 0, Unmeasured
 	case r.stepCount == 0:
 		// The records of the one commit took at least the longer of the waits around it.
 		wait := max(r.changedAfter-l.First.At, r.lookedAt-r.changedBy, spacing)
@@ -128,52 +145,4 @@ func (r *Reader) rate(l *Log, m Membership) (float64, Pace) {
 		return lasting, CatchingUp
 	}
 	return measured, Behind
-}
-
-// Readers sums up the groups that read one partition.
-type Readers struct {
-	// records is the offsets per second that the groups read between them, and
-	// old the part of that which was written before the sample.
-	records, old float64
-	// copies is how many times a record is read in the long run.
-	copies float64
-}
-
-// Add counts one group, and returns its pace. The timeline may be nil.
-func (s *Readers) Add(r *Reader, m Membership, l *Log, t *Timeline) Pace {
-	rate, pace := r.rate(l, m)
-	s.records += rate
-	if pace == Behind || pace == CatchingUp {
-		s.old += rate
-	}
-	// In the long run no group reads more than is written. One that is not reading
-	// at present, as at night or between batch runs, counts for the share of the
-	// timeline that it has read.
-	share := t.shareBefore(r.offset, l)
-	if rate > 0 {
-		share = max(share, min(rate/l.writeRate(), 1))
-	}
-	s.copies += share
-	return pace
-}
-
-// Egress returns the bytes per second that the groups read during the sample.
-// With unseen, some groups could not be asked about, so a partition that seems
-// to have no reader may have one.
-func (s Readers) Egress(l *Log, unseen bool) plan.Optional[float64] {
-	// Recent records have the size of those being written, and a backlog that of those stored.
-	oldSize := cmp.Or(l.storedSize(), l.freshSize())
-	if !l.Traffic.Known || s.old > 0 && oldSize == 0 || unseen && s.records == 0 && l.Traffic.Value > 0 {
-		return plan.Optional[float64]{}
-	}
-	return plan.Known(max(s.records-s.old, 0)*l.freshSize() + s.old*oldSize)
-}
-
-// EgressAt returns the bytes per second that the groups read in the long run
-// when the partition has the given traffic. Unseen is as for [Readers.Egress].
-func (s Readers) EgressAt(traffic plan.Optional[float64], unseen bool) plan.Optional[float64] {
-	if !traffic.Known || unseen && s.copies == 0 && traffic.Value > 0 {
-		return plan.Optional[float64]{}
-	}
-	return plan.Known(s.copies * traffic.Value)
 }

@@ -138,7 +138,7 @@ func (t *Timeline) Traffic(h History, l *Log) Series {
 	if size == 0 {
 		return nil
 	}
-	rates := h.UnknownSeries()
+	rates, partial, highest := h.UnknownSeries(), -1, math.Inf(-1)
 	for step, from := range t.offsets {
 		to := l.Last.End
 		if step+1 < h.Steps {
@@ -146,13 +146,22 @@ func (t *Timeline) Traffic(h History, l *Log) Series {
 		}
 		// Steps before the oldest record are unknown, also for a new topic, whose
 		// load is not to be averaged with the time before it existed.
-		retained := from > t.oldest || t.oldest == 0 && to > 0
-		if from != unknownOffset && to >= from && retained {
-			rates[step] = float64(to-from) * size / h.Step.Seconds()
+		if from == unknownOffset || to < from || to <= t.oldest {
+			continue
+		}
+		if rates[step] = float64(to-from) * size / h.Step.Seconds(); from > t.oldest {
+			highest = max(highest, rates[step])
+		} else {
+			partial = step
 		}
 	}
-	if !slices.ContainsFunc(rates, func(v float64) bool { return !math.IsNaN(v) }) {
+	if highest < 0 {
 		return nil
+	}
+	// The step of the oldest record may be there only in part, so its rate is a
+	// lower bound. It counts only if it is the peak even so, as a nightly batch is.
+	if partial >= 0 && rates[partial] <= highest {
+		rates[partial] = math.NaN()
 	}
 	return rates
 }

@@ -27,6 +27,14 @@ func written(perHour ...int) (log []record) {
 	return log
 }
 
+// renumber makes a log start at offset zero.
+func renumber(log []record) []record {
+	for i := range log {
+		log[i].offset = int64(i)
+	}
+	return log
+}
+
 func restamp(log []record, f func(record) time.Time) []record {
 	for i, r := range log {
 		log[i].stamp = f(r)
@@ -53,15 +61,18 @@ func TestTimelineIsRightOrUnknown(t *testing.T) {
 			log:  restamp(written(10, 500, 0, 0, 900), func(r record) time.Time { return r.stamp.Truncate(time.Hour) }),
 			want: Series{500, 0, 0, 900},
 		},
-		"idle":                     {log: written(10, 0, 0, 0, 0), want: Series{0, 0, 0, 0}},
-		"younger than the history": {log: written(300, 200), want: Series{u, u, 300, 200}},
-		"partly deleted":           {log: steady()[1500:], want: Series{u, u, 600, 600}},
-		"one record stamped late":  {log: only(2000, -50*time.Hour), want: Series{600, 600, 600, 600}},
-		"one stamped hours ahead":  {log: only(700, 3*time.Hour)},
-		"one from the future":      {log: only(700, 100*time.Hour)},
-		"stamped in seconds":       {log: restamp(steady(), func(r record) time.Time { return time.UnixMilli(r.stamp.Unix()) })},
-		"without stamps":           {log: restamp(steady(), func(record) time.Time { return time.UnixMilli(-1) })},
-		"replayed with old stamps": {log: restamp(steady(), func(r record) time.Time { return r.stamp.Add(-2 * time.Hour) }), sampled: 2},
+		"idle":                             {log: written(10, 0, 0, 0, 0), want: Series{0, 0, 0, 0}},
+		"younger than the history":         {log: written(300, 200), want: Series{u, u, 300, 200}},
+		"begun within an hour":             {log: renumber(written(600, 600, 600)[500:]), want: Series{u, u, 600, 600}},
+		"begun within the last hour":       {log: renumber(written(600)[550:])},
+		"a batch, and yesterday's deleted": {log: written(50, 0, 3000, 0, 0)[50:], want: Series{u, 3000, 0, 0}},
+		"partly deleted":                   {log: steady()[1500:], want: Series{u, u, 600, 600}},
+		"one record stamped late":          {log: only(2000, -50*time.Hour), want: Series{600, 600, 600, 600}},
+		"one stamped hours ahead":          {log: only(700, 3*time.Hour)},
+		"one from the future":              {log: only(700, 100*time.Hour)},
+		"stamped in seconds":               {log: restamp(steady(), func(r record) time.Time { return time.UnixMilli(r.stamp.Unix()) })},
+		"without stamps":                   {log: restamp(steady(), func(record) time.Time { return time.UnixMilli(-1) })},
+		"replayed with old stamps":         {log: restamp(steady(), func(r record) time.Time { return r.stamp.Add(-2 * time.Hour) }), sampled: 2},
 		"partly compacted": {
 			log:     slices.DeleteFunc(steady(), func(r record) bool { return r.offset < 1700 && r.offset%400 != 0 }),
 			sampled: 2, compacted: true, want: Series{u, 600, 600, 600},
@@ -97,16 +108,5 @@ func TestTimelineIsRightOrUnknown(t *testing.T) {
 				t.Errorf("got %v, want %v", got, tc.want)
 			}
 		})
-	}
-}
-
-func TestASkipForwardsIsNotReading(t *testing.T) {
-	l := &Log{Seen: true, First: Span{End: 1e9}, Last: Span{End: 1e9, At: 8 * time.Second}}
-	var r Reader
-	for i, offset := range []int64{0, 100, 200, 300, 5e6, 5e6 + 100, 5e6 + 200, 5e6 + 300, 5e6 + 400} {
-		r.Saw(offset, time.Duration(i)*time.Second)
-	}
-	if rate, pace := r.rate(l, Active); rate != 100 || pace != Behind {
-		t.Errorf("got %v a second at pace %d, want 100", rate, pace)
 	}
 }

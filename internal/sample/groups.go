@@ -65,14 +65,19 @@ func (gs *groups) look(ctx context.Context, s *sampler) {
 	})
 }
 
-func membership(g admin.Group) load.Membership {
+// describe sums up what the looks showed of a group as a whole.
+func (gs *groups) describe(g int) load.Group {
+	var group load.Group
 	switch {
-	case g.Standalone:
-		return load.Standalone
-	case g.Empty:
-		return load.Stopped
+	case gs.list[g].Standalone:
+		group.Membership = load.Standalone
+	case gs.list[g].Empty:
+		group.Membership = load.Stopped
 	}
-	return load.Active
+	for _, r := range gs.readers[g] {
+		group.CommitsOften = group.CommitsOften || r.CommitsOften()
+	}
+	return group
 }
 
 // tally sums up the groups of each partition, and says what it had to assume.
@@ -91,14 +96,14 @@ func (gs *groups) tally(s *sampler) ([]load.Readers, []string) {
 			silent = append(silent, group.Name)
 			continue
 		}
-		paces := map[load.Pace]bool{}
+		paces, described := map[load.Pace]bool{}, gs.describe(g)
 		for i, r := range gs.readers[g] {
 			var timeline *load.Timeline
 			if s.timelines != nil {
 				timeline = &s.timelines[i]
 			}
 			if s.logs[i].Seen {
-				paces[readers[i].Add(r, membership(group), &s.logs[i], timeline)] = true
+				paces[readers[i].Add(r, described, &s.logs[i], timeline)] = true
 			}
 		}
 		for pace := range paces {
@@ -119,6 +124,8 @@ func (gs *groups) tally(s *sampler) ([]load.Readers, []string) {
 	}
 	note(denied, "This principal lacks the ACL Describe on some groups: %s. "+effect)
 	note(silent, "The coordinators of some groups did not answer: %s. "+effect)
+	note(byPace[load.Unmeasured], "Some groups are far behind, and their commits do not show how many bytes they read: %s. "+effect+" A longer sample may help.")
+	note(byPace[load.Left], "Some groups have stopped, and egress leaves out what they read during the history: %s.")
 	note(byPace[load.Assumed], "Some groups commit too rarely for a sample this short, and are taken to read what is written: %s.")
 	note(byPace[load.CatchingUp], "Some groups will have caught up within minutes, and count for less than they read at present: %s.")
 	return readers, notes

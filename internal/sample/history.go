@@ -42,16 +42,19 @@ func (s *sampler) historyReading(h load.History, readers []load.Readers) plan.Re
 	busy := h.Busiest(totals)
 
 	r := plan.Reading{Source: "history", At: h.End, Window: h.End.Sub(h.Begins(0)), Partitions: make(map[plan.PartitionID]plan.Rates, len(s.logs))}
-	var odd, lacking []string
+	var odd, lacking, short []string
 	for i := range s.logs {
 		l := &s.logs[i]
-		rates := plan.Rates{Traffic: busy.Mean(s.timelines[i].Traffic(h, l))}
+		series := s.timelines[i].Traffic(h, l)
+		rates := plan.Rates{Traffic: busy.Mean(series)}
 		switch {
 		case rates.Traffic.Known:
 			if readers != nil {
 				rates.Egress = readers[i].EgressAt(rates.Traffic, s.groups.unseen)
 			}
-			r.Partitions[l.ID] = rates
+			if r.Partitions[l.ID] = rates; series.Known() < h.Steps {
+				short = append(short, l.ID.Topic)
+			}
 		case s.timelines[i].Odd():
 			odd = append(odd, l.ID.Topic)
 		case l.Seen:
@@ -65,5 +68,8 @@ func (s *sampler) historyReading(h load.History, readers []load.Readers) plan.Re
 	}
 	note(odd, "their timestamps do not say when they were written")
 	note(lacking, "it was deleted or compacted, the size of its records cannot be told, or a search failed")
+	if len(short) > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("%d of %d partitions, in %s, hold only part of the history. Their figures are from that part.", len(short), len(s.logs), load.Some(short)))
+	}
 	return r
 }

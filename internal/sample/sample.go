@@ -167,7 +167,7 @@ func (s *sampler) watch(ctx context.Context, duration time.Duration, steps int) 
 		// On a cluster that answers slowly, fewer looks keep the sample to its length.
 		if outer || wait > 0 {
 			s.groups.look(ctx, s)
-			if err := s.readSizes(ctx, func(l *load.Log) bool { return outer || l.ShrinksUnnoticed() }); err != nil {
+			if err := s.readSizes(ctx, func(l *load.Log) bool { return outer || l.SizedOften() }); err != nil {
 				return err
 			}
 		}

@@ -99,7 +99,8 @@ func TestEgressOfEachKindOfGroup(t *testing.T) {
 		}, 3 * mb, ""},
 		"no commit during the sample": {one(sim.Consumer{CommitEvery: 5 * time.Minute}), mb, "too rarely"},
 		"standalone, with no commit":  {one(sim.Consumer{Standalone: true, CommitEvery: 5 * time.Minute}), mb, "too rarely"},
-		"stuck far behind":            {one(sim.Consumer{FromStart: true, CommitEvery: time.Hour}), 0, ""},
+		"stuck far behind":            {one(sim.Consumer{FromStart: true, CommitEvery: time.Hour}), unknown, "far behind"},
+		"far behind, with one commit": {one(sim.Consumer{FromStart: true, Rate: 50 * mb, CommitEvery: 20 * time.Second}), unknown, "far behind"},
 		"falling behind":              {one(backlog(0.4 * mb)), 0.4 * mb, ""},
 		"a backlog that lasts":        {one(backlog(5 * mb)), 5 * mb, ""},
 		"a backlog and no producer":   {func(c cluster) { c.write("t", 0); c.consume(backlog(2 * mb)) }, 2 * mb, ""},
@@ -204,11 +205,25 @@ func TestHistoryTakesEveryFigureFromTheSameBusyHours(t *testing.T) {
 		c.near(topic, r.Partitions[plan.PartitionID{Topic: topic}].Traffic, want, 0.02)
 	}
 	c.near("egress", r.Partitions[first].Egress, 10*mb, 0.02)
-	if c.noted(r, ""); r.Source != "history" || r.Window != 24*time.Hour || !r.At.Equal(c.Now()) {
+	if c.noted(r, `in "new", "short", hold only part`); r.Source != "history" || r.Window != 24*time.Hour || !r.At.Equal(c.Now()) {
 		t.Errorf("the reading is from %q, of %v until %v", r.Source, r.Window, r.At)
 	}
 	median := c.read(sample.Options{Duration: time.Second, History: 24 * time.Hour, Percentile: 50})
 	c.near("over the busier half", median.Partitions[first].Traffic, (4*10*mb+9*mb)/13, 0.02)
+}
+
+func TestHistoryLeavesOutGroupsThatHaveStopped(t *testing.T) {
+	c := start(t, "t-0 1,2 traffic=1MB")
+	c.consume(sim.Consumer{Group: "service"})
+	c.pass(30 * time.Hour)
+	c.consume(sim.Consumer{Group: "console"})
+	c.pass(10 * time.Second)
+	c.must(c.StopConsuming("console"))
+	c.pass(30 * time.Minute)
+	readings, err := sample.Read(t.Context(), c.Cluster, c.State(), sample.Options{Duration: 10 * time.Second, History: 24 * time.Hour})
+	c.must(err)
+	c.near("egress", readings[1].Partitions[first].Egress, mb, 0.02)
+	c.noted(readings[0], `read during the history: "console"`)
 }
 
 func TestHistoryIsUnknownWhereItCannotBeTold(t *testing.T) {
