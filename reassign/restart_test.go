@@ -205,6 +205,21 @@ func TestRestartWaitsForAReplicaThatFallsBehind(t *testing.T) {
 	}
 }
 
+func TestRestartWaitsForTheCallersMinISR(t *testing.T) {
+	r := newRoll(t, "broker 1..3\nt-0 1,2,3 size=1GiB traffic=1MB\npair-0 1,2 size=1GiB")
+	r.Waves.MinISR = 2
+	if err := r.kafka.SetLagging(3, true); err != nil {
+		t.Fatal(err)
+	}
+	r.kafka.Advance(time.Minute)
+	r.Waves.Brokers = []int32{1}
+	r.kafka.After(time.Hour, func() { _ = r.kafka.SetLagging(3, false) })
+	r.run(nil)
+	if !strings.Contains(r.events.String(), "with a min ISR of 2, stopping brokers [1] is not safe") {
+		t.Errorf("the wait was not explained:\n%s", &r.events)
+	}
+}
+
 func TestRestartDoesUnavoidableHarmOnlyIfAccepted(t *testing.T) {
 	r := newRoll(t, restartable+"topic pair min-isr=2\npair-0 1,4\nsolo-0 2")
 	r.run(reassign.ErrRisk)

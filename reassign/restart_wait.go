@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -98,14 +99,25 @@ func (x *restarter) unsafe(c plan.Cluster, wave []int32) (string, error) {
 	}
 	o, err := resilience.WhatIf(c, resilience.Failure{Brokers: wave})
 	switch {
-	case err != nil || o.Safe():
+	case err != nil:
 		return "", err
 	case !x.AcceptUnprotected && len(o.Unprotected)+len(o.Hidden) > 0:
 		return "", fmt.Errorf("%w: stopping brokers %v is %v", ErrRisk, wave, o.Impact)
 	case !o.Avoidable().Safe():
 		return fmt.Sprintf("stopping brokers %v is %v", wave, o.Avoidable()), nil
+	case x.Waves.MinISR < 2:
+		return "", nil
 	}
-	return "", nil
+	// The caller's own min ISR is worth waiting for, and no reason to refuse.
+	c.Topics = maps.Clone(c.Topics)
+	for name, t := range c.Topics {
+		t.MinISR = max(t.MinISR, x.Waves.MinISR)
+		c.Topics[name] = t
+	}
+	if o, err = resilience.WhatIf(c, resilience.Failure{Brokers: wave}); err != nil || o.Avoidable().Safe() {
+		return "", err
+	}
+	return fmt.Sprintf("with a min ISR of %d, stopping brokers %v is %v", x.Waves.MinISR, wave, o.Avoidable()), nil
 }
 
 // awaitSync returns once the wave's brokers have been in sync for the time to settle.

@@ -14,13 +14,22 @@ import (
 	"github.com/kmove/kmove/plan"
 	"github.com/kmove/kmove/plan/format"
 	"github.com/kmove/kmove/plan/resilience"
+	"github.com/kmove/kmove/reassign"
 )
 
-// againstCapacity reads the source's cluster. It measures a live one if there are
-// rules, since they alone give it capacities other than those of its disks.
+// againstCapacity reads the source's cluster. It measures a live one if the rules
+// give its brokers capacities, and otherwise only on request.
 func (s sampledSource) againstCapacity(ctx context.Context, con *console) (plan.Cluster, error) {
-	_, c, err := s.look(ctx, con, s.Rules != "")
-	return c, err
+	at, c, err := s.look(ctx, con, false)
+	if err != nil {
+		return c, err
+	}
+	con.sayUnmatched(c)
+	limited := func(b plan.Broker) bool { return b.Limits != plan.Limits{} }
+	if s.offline() || s.given() != "" || !slices.ContainsFunc(c.WithRulesApplied().Brokers, limited) {
+		return c, nil
+	}
+	return s.measure(ctx, con, reassign.Kafka(at.client), c)
 }
 
 type whatIfCmd struct {
@@ -188,7 +197,7 @@ type restartWavesCmd struct {
 	Brokers    brokers `placeholder:"1,2,3" help:"The brokers to restart (default: all that are live)."`
 	MaxBrokers count   `placeholder:"N" help:"The most brokers in a wave."`
 	Apart      brokers `placeholder:"1,2,3" help:"Brokers of which no two may be down together, such as those that are also controllers."`
-	MinISR     count   `name:"min-isr" placeholder:"N" help:"Keep this many replicas in sync, even where a topic asks for fewer."`
+	MinISR     count   `name:"min-isr" placeholder:"N" help:"Keep this many replicas in sync, even where a topic asks for fewer (default: two, where losing one rack would leave two)."`
 	sampledSource
 }
 
@@ -209,22 +218,5 @@ func (cmd *restartWavesCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	con.say("%v", s)
-	if n := leftWithOne(c, s.Waves); n > 0 {
-		con.say("note: partitions of three or more replicas that a wave leaves with one, since their min ISR is 1 or unknown: %d; --min-isr 2 keeps two", n)
-	}
 	return con.print(wavesResult{s, s.Safe()})
-}
-
-// leftWithOne counts the partitions that lose two or more replicas to some wave,
-// and keep only one.
-func leftWithOne(c plan.Cluster, waves [][]int32) (n int) {
-	for i := range c.Partitions {
-		replicas := c.Partitions[i].To().Replicas
-		if len(replicas) > 2 && slices.ContainsFunc(waves, func(wave []int32) bool {
-			return len(slices.DeleteFunc(slices.Clone(replicas), func(id int32) bool { return slices.Contains(wave, id) })) == 1
-		}) {
-			n++
-		}
-	}
-	return n
 }

@@ -49,8 +49,8 @@ func TestRestartWaves(t *testing.T) {
 	sh.ok("restart-waves --snapshot c.json --max-brokers 1 --min-isr 2").says("6 waves")
 	sh.call(exitFailure, "restart-waves --snapshot c.json --brokers 9").says("no such broker")
 	sh = newShell(t, "t-0 1,2,3")
-	sh.ok("restart-waves --snapshot c.json").says("2 waves", "--min-isr 2 keeps two")
-	same(t, false, strings.Contains(sh.ok("restart-waves --snapshot c.json --min-isr 2").says("3 waves").stderr, "note"))
+	sh.ok("restart-waves --snapshot c.json").says("2 waves", "min ISR of 2 to keep two").has(`{"left_with_one": 1}`)
+	same(t, false, strings.Contains(sh.ok("restart-waves --snapshot c.json --min-isr 2").says("3 waves").stderr, "keep two"))
 	newShell(t, "t-0 1").ok("restart-waves --snapshot c.json").says("waiting will not help").
 		has(`{"safe": false, "unprotected": [{"topic": "t", "partition": 0}]}`)
 }

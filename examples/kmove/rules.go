@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -85,7 +86,9 @@ func withLikelyCause(err error, text []byte) error {
 		return fmt.Errorf("%w; remove Markdown's ``` marks", err)
 	case bytes.ContainsRune(text, '\u00a0'):
 		return fmt.Errorf("%w; the file has no-break spaces, so replace those with plain ones", err)
-	case regexp.MustCompile(`[-:\[,]\s*\*`).Match(text):
+	case regexp.MustCompile(`(?m)^ *\t`).Match(text):
+		return fmt.Errorf("%w; YAML is indented with spaces, so replace the tabs", err)
+	case regexp.MustCompile(`([-:]\s+|[\[,]\s*)\*`).Match(text):
 		return fmt.Errorf("%w; a pattern that starts with * needs quotes", err)
 	}
 	return err
@@ -124,6 +127,17 @@ func (con *console) sayUnmatched(c plan.Cluster) {
 	}
 }
 
+// sayUnchecked names the loads that have a capacity and lack figures, since a broker
+// that is too small for one of them would pass.
+func (con *console) sayUnchecked(c plan.Cluster) {
+	loads := c.Loads()
+	for _, r := range plan.Resources() {
+		if slices.ContainsFunc(loads, func(l plan.Load) bool { return l.Of(r.Aim).Capacity.Known && l.Of(r.Aim).Unknown > 0 }) {
+			con.say("note: the capacity for %s is not fully checked, since some partitions have no figure for it", r.Name)
+		}
+	}
+}
+
 type checkCmd struct{ sampledSource }
 
 type problemJSON struct {
@@ -135,7 +149,7 @@ type problemJSON struct {
 }
 
 func (cmd *checkCmd) Run(ctx context.Context, con *console) error {
-	_, c, err := cmd.look(ctx, con, false)
+	c, err := cmd.againstCapacity(ctx, con)
 	if err != nil {
 		return err
 	}
@@ -143,7 +157,7 @@ func (cmd *checkCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	con.sayUnmatched(c)
+	con.sayUnchecked(c)
 	ifKnown := func(o plan.Optional[int32]) *int32 {
 		if !o.Known {
 			return nil

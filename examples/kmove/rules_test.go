@@ -117,7 +117,7 @@ func TestRulesReadTheSameHoweverTheyAreSaved(t *testing.T) {
 		block + "    brokers: {ids: [1]}":        "line 5",
 		block + "    leaders: {ids: [010]}":      "leading zero",
 		block + "    leaders: {7: [1]}":          `"7"`,
-		block + "\tpin: true":                    "line",
+		block + "\tpin: true":                    "replace the tabs",
 		block + "---\nkmove_rules: 1":            "second document",
 		block + "max_disk_fill: .nan":            "max_disk_fill",
 		block + "  - {topics: *, pin: true}":     "quotes",

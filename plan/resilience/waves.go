@@ -18,8 +18,12 @@ type WaveOptions struct {
 	// Apart lists brokers of which no two may share a wave. Name here those that
 	// are also KRaft controllers, which a snapshot does not show.
 	Apart []int32
-	// MinISR keeps this many replicas in sync where a topic asks for fewer, as far
-	// as the order can. With 2, a partition of three replicas loses one at a time.
+	// MinISR keeps this many replicas in sync where a topic asks for fewer, if the
+	// partition has more. With 2, a partition of three replicas loses one at a time.
+	//
+	// Zero keeps two wherever the loss of one rack would leave two, so that Kafka's
+	// default min ISR of 1 does not put two racks of three in one wave. With 1, the
+	// topics' own settings alone decide.
 	MinISR int
 }
 
@@ -50,6 +54,11 @@ type Schedule struct {
 	// Unmeasured names the resources that have a capacity and lack load figures,
 	// in all partitions or in some.
 	Unmeasured []string `json:"unmeasured,omitempty"`
+	// KeptWithTwo counts the partitions that keep two replicas in sync only because
+	// [WaveOptions.MinISR] is zero. LeftWithOne counts those of three or more
+	// replicas that some wave leaves with one, as their min ISR allows.
+	KeptWithTwo int `json:"kept_with_two,omitempty"`
+	LeftWithOne int `json:"left_with_one,omitempty"`
 }
 
 // Safe reports whether the restart harms no partition and overloads no broker,
@@ -64,6 +73,12 @@ func (s Schedule) String() string {
 	}
 	for i, wave := range s.Waves {
 		lines.item("wave %d: %s %s", i+1, plural(len(wave), "broker"), strings.ReplaceAll(strings.Trim(fmt.Sprint(wave), "[]"), " ", ", "))
+	}
+	if s.KeptWithTwo > 0 {
+		lines.item("the waves keep two replicas in sync for %s with a min ISR of 1; asking for a min ISR of 1 may give fewer waves", counted(s.KeptWithTwo, "partition"))
+	}
+	if s.LeftWithOne > 0 {
+		lines.item("a wave leaves %s of three or more replicas with one; ask for a min ISR of 2 to keep two", counted(s.LeftWithOne, "partition"))
 	}
 	lines.list("no order can protect these, and waiting will not help; add replicas or lower min.insync.replicas", s.Unprotected)
 	lines.list("wait until these have a replica in sync to spare", s.Waiting)
@@ -129,6 +144,7 @@ func RestartWaves(c plan.Cluster, opts WaveOptions) (Schedule, error) {
 		}
 	}
 	s.Waves, s.Least = append(s.Waves, late...), least
+	s.LeftWithOne = m.leftWithOne(s.Waves)
 	return s, nil
 }
 
@@ -140,12 +156,20 @@ func (m *model) limitPartitions(k *conflicts, s *Schedule, minISR int) (mustWait
 	buffer := make([]int32, 0, usualFactor)
 	for n := range m.cluster.Partitions {
 		i, p := int32(n), &m.cluster.Partitions[n]
-		unavoidable := m.unavoidable(i)
+		all, least := m.isr(buffer, i, healthy)
+		unavoidable, wanted, keepsTwo := m.unavoidable(i), min(minISR, len(all)-1), minISR == 0 && least < 2 && len(all)-m.mostInOneRack(all) >= 2
+		if keepsTwo && slices.ContainsFunc(all, k.restarts) {
+			s.KeptWithTwo++
+		}
 		for _, at := range [...]stage{present, moved, healthy} {
 			inSync, need := m.isr(buffer, i, at)
-			k.limit(inSync, max(1, len(inSync)-max(need, minISR)))
+			keep := max(need, minISR)
+			if keepsTwo {
+				keep = max(keep, 2)
+			}
+			k.limit(inSync, max(1, len(inSync)-keep))
 			switch {
-			case len(inSync) > need || !slices.ContainsFunc(inSync, k.restarts):
+			case len(inSync) > max(need, wanted) || !slices.ContainsFunc(inSync, k.restarts):
 			case unavoidable == offline || unavoidable == underMinISR && len(inSync) > 1:
 				s.Unprotected = append(s.Unprotected, p.ID())
 			default:
@@ -170,6 +194,48 @@ func (m *model) limitPartitions(k *conflicts, s *Schedule, minISR int) (mustWait
 		k.limit(holders[id], 1)
 	}
 	return mustWait
+}
+
+// mostInOneRack returns the most of the given brokers that share a rack. Brokers
+// without a rack share one.
+func (m *model) mostInOneRack(ids []int32) (most int) {
+	for i, id := range ids {
+		n := 0
+		for _, other := range ids[i:] {
+			if m.broker(other).Rack == m.broker(id).Rack {
+				n++
+			}
+		}
+		most = max(most, n)
+	}
+	return most
+}
+
+// leftWithOne counts the partitions of three or more replicas that have all but one
+// of them in the same wave.
+func (m *model) leftWithOne(waves [][]int32) (n int) {
+	waveOf := make([]int, len(m.brokers)) // counted from 1
+	for w, wave := range waves {
+		for _, id := range wave {
+			waveOf[m.index.Find(id)] = w + 1
+		}
+	}
+	for i := range m.cluster.Partitions {
+		replicas := m.cluster.Partitions[i].To().Replicas
+		takesAllButOne := func(id int32) bool {
+			wave, left := waveOf[m.index.Find(id)], 0
+			for _, other := range replicas {
+				if waveOf[m.index.Find(other)] != wave {
+					left++
+				}
+			}
+			return wave > 0 && left == 1
+		}
+		if len(replicas) > 2 && slices.ContainsFunc(replicas, takesAllButOne) {
+			n++
+		}
+	}
+	return n
 }
 
 // unmeasured names the resources that have a capacity and lack some load figures.

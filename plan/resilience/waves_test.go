@@ -84,9 +84,22 @@ func TestSixtyBrokersInThreeRacks(t *testing.T) {
 	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{})), "3 waves, the fewest possible")
 	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{MaxBrokers: 5})), "12 waves, the fewest possible")
 	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{Brokers: []int32{1, 4, 7}, Apart: []int32{1, 4}})), "2 waves, the fewest possible")
-	c.Topics = nil // with a min ISR of 1, two racks may be down together
-	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{})), "2 waves, the fewest possible")
+	c.Topics = nil // with a min ISR of 1, two racks are down together only on request
+	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{})), "3 waves, the fewest possible", "two replicas in sync for 3000 partitions")
+	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{MinISR: 1})), "2 waves, the fewest possible", "leaves 3000 partitions of three or more replicas with one")
 	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{MinISR: 2})), "3 waves, the fewest possible")
+}
+
+func TestTwoRacksRestartInTwoWaves(t *testing.T) {
+	c := synth.Spec{Seed: 1, Partitions: 300, Brokers: 8, Racks: "ab"}.Cluster()
+	says(t, must(resilience.RestartWaves(c, resilience.WaveOptions{})), "2 waves", "leaves 300 partitions")
+}
+
+func TestTheCallersMinISRIsWaitedForWhereThatHelps(t *testing.T) {
+	c := plantest.Cluster(t, "t-0 1,2,3 isr=1,2\nt-1 1,2")
+	s := must(resilience.RestartWaves(c, resilience.WaveOptions{MinISR: 2}))
+	same(t, "t-0", s.Waiting.String())
+	same(t, true, s.Safe())
 }
 
 func TestWavesNameWhatTheyCannotProtect(t *testing.T) {
