@@ -246,6 +246,15 @@ func (p *Policy) MayLead(id int32) Refusal {
 
 func (p *Policy) mayLead(id int32) bool { return !p.MayLead(id).Refused() }
 
+// Site returns the number of the broker's site, from 0, and the replicas that each
+// partition has there. Both are zero if the broker is in none.
+func (p *Policy) Site(id int32) (site, replicas int) {
+	if s := p.siteOf(p.book.broker(id)); s >= 0 {
+		return int(s), p.sites[s].Replicas
+	}
+	return 0, 0
+}
+
 // Surplus reports whether the broker's site has all its replicas among the given ones.
 func (p *Policy) Surplus(replicas []int32, id int32) bool {
 	site := p.siteOf(p.book.broker(id))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -22,15 +23,21 @@ type sizer struct {
 	needed plan.Aim
 	// limit is the highest utilisation allowed, by row.
 	limit loads
-	// demand is the grown load, by replication factor.
-	demand []demand
+	// classes divide the grown load, and total is all of it.
+	classes []*class
+	total   loads
 	// most is the largest number of brokers worth trying.
 	most  int
 	fleet *fleet
 }
 
-// demand sums what one leader and one follower of some partitions add.
-type demand struct{ leader, follower loads }
+// class is the partitions that have the same rules and replication factor, with
+// what one leader and one follower of each add up to.
+type class struct {
+	policy           *rules.Policy
+	factor           int
+	leader, follower loads
+}
 
 func newSizer(c plan.Cluster, opts SizeOptions) (*sizer, error) {
 	m, err := newModel(c)
@@ -39,18 +46,7 @@ func newSizer(c plan.Cluster, opts SizeOptions) (*sizer, error) {
 	}
 	z := &sizer{SizeOptions: opts, model: m, settled: settled(c), unchecked: []string{}}
 	z.grown = grown(z.settled, opts.Growth)
-	for i := range z.grown.Partitions {
-		p := &z.grown.Partitions[i]
-		factor := cmp.Or(m.book.Policy(p.Topic).Factor, len(p.Replicas))
-		for len(z.demand) <= factor {
-			z.demand = append(z.demand, demand{})
-		}
-		for d, r := range m.table {
-			z.demand[factor].leader[d] += r.Leader(p, factor).Value
-			z.demand[factor].follower[d] += r.Follower(p, factor).Value
-		}
-		z.most += factor
-	}
+	z.classify()
 	usable := slices.DeleteFunc(slices.Clone(m.brokers), func(b broker) bool { return !m.book.Live(b.ID) || m.book.Receives(b.ID).Refused() && !b.Cordoned })
 	if err := z.chooseRows(usable); err != nil {
 		return nil, err
@@ -63,6 +59,25 @@ func newSizer(c plan.Cluster, opts SizeOptions) (*sizer, error) {
 	}
 	z.most = max(min(z.most, maxBrokers), z.fleet.smallest, len(usable))
 	return z, nil
+}
+
+func (z *sizer) classify() {
+	known := map[class]*class{}
+	for i := range z.grown.Partitions {
+		p := &z.grown.Partitions[i]
+		policy := z.book.Policy(p.Topic)
+		key := class{policy: policy, factor: cmp.Or(policy.Factor, len(p.Replicas))}
+		if known[key] == nil {
+			known[key] = new(key)
+			z.classes = append(z.classes, known[key])
+		}
+		c := known[key]
+		for d, r := range z.table {
+			leader, follower := r.Leader(p, c.factor).Value, r.Follower(p, c.factor).Value
+			c.leader[d], c.follower[d], z.total[d] = c.leader[d]+leader, c.follower[d]+follower, z.total[d]+leader+float64(c.factor-1)*follower
+		}
+		z.most += c.factor
+	}
 }
 
 // settled returns c as it will be when its reassignments have ended.
@@ -159,47 +174,4 @@ func (z *sizer) other(b plan.Broker, d int) (sum float64) {
 		}
 	}
 	return sum
-}
-
-// strains returns each row's load over what the brokers may carry, if load could
-// be divided at will, and the row that is highest. Above 1, no plan will do.
-func (z *sizer) strains(brokers []plan.Broker) (strain loads, worst int) {
-	domainOf, count := domains(brokers)
-	worst = z.rows[0]
-	for _, d := range z.rows {
-		room, all := make([]float64, count), 0.0
-		for i, b := range brokers {
-			free := max(0, z.limit[d]*z.table[d].Capacity(b).Value-z.other(b, d))
-			room[domainOf[i]], all = room[domainOf[i]]+free, all+free
-		}
-		overall, inEach, outsideEach := z.mustCarry(d, count)
-		for _, x := range [...]struct{ load, room float64 }{{overall, all}, {inEach, slices.Min(room)}, {outsideEach, all - slices.Max(room)}} {
-			if x.load > 0 {
-				strain[d] = max(strain[d], x.load/x.room)
-			}
-		}
-		if strain[d] > strain[worst] {
-			worst = d
-		}
-	}
-	return strain, worst
-}
-
-// mustCarry returns the room that row d needs in all the domains together, in each
-// of them, and in those that are left when any one is lost.
-func (z *sizer) mustCarry(d, domains int) (overall, inEach, outsideEach float64) {
-	for factor, x := range z.demand {
-		leader, follower := x.leader[d], x.follower[d]
-		overall += leader + float64(factor-1)*follower
-		// Rules may keep a partition within one domain.
-		if spans := min(factor, domains); spans > 1 && len(z.cluster.Rules.Topics) == 0 {
-			// Whichever domain is lost, the others lead everything.
-			overall += (leader - follower) / float64(domains-1)
-			outsideEach += leader + float64(spans-2)*follower
-			if spans == domains {
-				inEach += min(leader, follower)
-			}
-		}
-	}
-	return overall, inEach, outsideEach
 }

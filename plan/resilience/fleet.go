@@ -10,39 +10,65 @@ import (
 )
 
 // fleet puts today's brokers and imagined ones in the order in which they are
-// worth having, so that a count names a set: the first so many.
+// worth having, so that a count names a set: the first so many. Each next broker
+// goes to the region that is under the most strain.
 type fleet struct {
 	rules plan.Rules
+	// rows lists the rows of the table of loads to size by.
+	rows []int
+	// racked says that there are several racks, so that a failure takes a whole one.
+	racked bool
+	// groups are sorted by rack.
+	groups  []*group
+	regions []*region
 	// today lists the brokers that are live and not retired.
 	today []plan.Broker
-	// order grows on demand. No set is smaller than smallest.
+	// order grows on demand, and stock sums it up by group. No set is smaller than smallest.
 	order    []plan.Broker
+	stock    []stock
 	smallest int
-	racks    []*rackQueue
-	// like maps each imagined broker to the one that it is a copy of.
-	like   map[int32]int32
-	nextID int32
+	// members describes every broker, by id, and like maps each imagined one to the
+	// broker that it is a copy of.
+	members map[int32]member
+	like    map[int32]int32
+	nextID  int32
 }
 
-// rackQueue holds the brokers of a rack that are not in the order yet.
-type rackQueue struct {
-	waiting []rankedBroker
-	// largest is the pattern of new brokers.
-	largest rankedBroker
-	// power sums that of the rack's brokers in the order.
-	power float64
+// group is the brokers of a rack that the rules treat alike.
+type group struct {
+	// number is its place in the fleet's groups, or -1 if it is given up.
+	number int
+	// mentions counts the rules that name its brokers by id.
+	mentions int
+	// members are today's brokers: first the staying ones, which hold replicas that
+	// no plan may move, and then the others from the best down.
+	members []member
+	staying int
+	// largest is the pattern of new brokers, and fresh is a new one.
+	largest, fresh member
 }
 
-type rankedBroker struct {
+// nth returns the broker that the group gives when it has given n.
+func (g *group) nth(n int) member {
+	if n < len(g.members) {
+		return g.members[n]
+	}
+	return g.fresh
+}
+
+type member struct {
 	*broker
-	// power is the share of the cluster's load that the broker can carry, in the
-	// resource that it is weakest in.
+	group *group
+	// room is the load that it may carry, by row.
+	room loads
+	// power is the share of the cluster's load that it can carry, in the resource
+	// that it is weakest in.
 	power float64
 }
 
 // compare puts first the broker that is better kept: the larger one, and then the
 // one that would cost more to empty.
-func (b rankedBroker) compare(other rankedBroker) int {
+func (b member) compare(other member) int {
 	return cmp.Or(cmp.Compare(other.power, b.power), cmp.Compare(other.load.Bytes, b.load.Bytes),
 		cmp.Compare(other.load.Replicas, b.load.Replicas), cmp.Compare(b.ID, other.ID))
 }
@@ -51,116 +77,183 @@ func (b rankedBroker) compare(other rankedBroker) int {
 // of one model differ a little.
 const powerStep = 1.02
 
-func (z *sizer) rank(b *broker) rankedBroker {
-	power := math.Inf(1)
+func (z *sizer) newMember(b *broker, g *group) member {
+	m, power := member{broker: b, group: g}, math.Inf(1)
 	for _, d := range z.rows {
-		overall, _, _ := z.mustCarry(d, max(2, len(z.racks())))
-		power = min(power, b.load.Usage[d].Capacity.Value/overall)
+		capacity := z.table[d].Capacity(b.Broker).Value
+		m.room[d], power = max(0, z.limit[d]*capacity-z.other(b.Broker, d)), min(power, capacity/z.total[d])
 	}
-	if b.Cordoned {
-		return rankedBroker{b, 0} // it can take nothing more
+	if !b.Cordoned { // which can take nothing more
+		m.power = math.Pow(powerStep, math.Round(math.Log(power)/math.Log(powerStep)))
 	}
-	return rankedBroker{b, math.Pow(powerStep, math.Round(math.Log(power)/math.Log(powerStep)))}
+	return m
+}
+
+// selectors returns the places where rules say what a broker may hold or lead.
+func selectors(r plan.Rules) (all []*plan.Selector) {
+	for i := range r.Brokers {
+		if r.Brokers[i].Demoted {
+			all = append(all, &r.Brokers[i].Selector)
+		}
+	}
+	for i := range r.Topics {
+		t := &r.Topics[i]
+		all = append(all, &t.Brokers, &t.Leaders)
+		for j := range t.Spread {
+			all = append(all, &t.Spread[j].Selector)
+		}
+	}
+	return all
 }
 
 func newFleet(z *sizer, usable []broker) (*fleet, error) {
-	f := &fleet{rules: z.cluster.Rules, like: map[int32]int32{}}
+	f := &fleet{rules: z.cluster.Rules, rows: z.rows, members: map[int32]member{}, like: map[int32]int32{}}
 	last := slices.Max(z.index.IDs)
 	if last > math.MaxInt32-maxBrokers {
 		return nil, brokerError(last, "%w: its id leaves none above it for new brokers", plan.ErrImpossible)
 	}
 	f.nextID = last + 1
-	byRack, racked := map[string]*rackQueue{}, z.racks() != nil
-	for i := range usable {
-		b := z.rank(&usable[i])
-		if b.Rack == "" && racked {
-			return nil, brokerError(b.ID, "%w: it has no rack, and others have one; give it its rack", plan.ErrMissingData)
-		}
-		f.today = append(f.today, b.Broker)
-		stays := z.mustStay(b.broker)
-		if stays {
-			f.order = append(f.order, b.Broker)
-		}
-		if slices.ContainsFunc(f.rules.Topics, func(r plan.TopicRule) bool { return r.Exclusive && slices.Contains(r.Brokers.IDs, b.ID) }) {
-			continue // it carries none of the rack's other load
-		}
-		q := byRack[b.Rack]
-		if q == nil {
-			q = &rackQueue{largest: b}
-			byRack[b.Rack], f.racks = q, append(f.racks, q)
-		}
-		if b.compare(q.largest) < 0 {
-			q.largest = b
-		}
-		if stays {
-			q.power += b.power
-		} else {
-			q.waiting = append(q.waiting, b)
+	if err := f.addGroups(z, usable); err != nil {
+		return nil, err
+	}
+	f.racked, f.stock = len(byRack(f.groups)) > 1, make([]stock, len(f.groups))
+	f.regions = f.newRegions(z.classes)
+	for _, g := range f.groups {
+		for range g.staying {
+			f.take(g)
 		}
 	}
-	// A rack whose brokers are all cordoned is being given up.
-	f.racks = slices.DeleteFunc(f.racks, func(q *rackQueue) bool { return q.largest.Cordoned })
-	if len(f.racks) == 0 {
-		return nil, fmt.Errorf("%w: every broker is cordoned, or in an exclusive pool that is given by ids, so no new broker could take load; give the pools by racks", plan.ErrImpossible)
+	for _, r := range f.regions {
+		for f.sum(r.groups).brokers < r.brokers {
+			f.take(f.neediest(r, func(s stock) float64 { return float64(s.brokers) }))
+		}
 	}
-	for _, q := range f.racks {
-		slices.SortFunc(q.waiting, rankedBroker.compare)
-	}
-	f.smallest = max(2, len(z.demand)-1, len(f.order))
+	f.smallest = len(f.order)
 	return f, nil
 }
 
-// mustStay reports whether a topic rule names b by id, or b holds a replica that
-// no plan may move.
-func (m *model) mustStay(b *broker) bool {
-	names := func(r plan.TopicRule) bool {
-		return slices.Contains(r.Brokers.IDs, b.ID) || slices.Contains(r.Leaders.IDs, b.ID) ||
-			slices.ContainsFunc(r.Spread, func(s plan.Site) bool { return slices.Contains(s.IDs, b.ID) })
+func (f *fleet) addGroups(z *sizer, usable []broker) error {
+	byKey, places, racked := map[string]*group{}, selectors(f.rules), z.racks() != nil
+	for i := range usable {
+		b := &usable[i]
+		if b.Rack == "" && racked {
+			return brokerError(b.ID, "%w: it has no rack, and others have one; give it its rack", plan.ErrMissingData)
+		}
+		var mentions []int
+		for n, s := range places {
+			if slices.Contains(s.IDs, b.ID) {
+				mentions = append(mentions, n)
+			}
+		}
+		key := fmt.Sprint(mentions, b.Rack)
+		if byKey[key] == nil {
+			byKey[key] = &group{number: -1, mentions: len(mentions)}
+			f.groups = append(f.groups, byKey[key])
+		}
+		g := byKey[key]
+		m := z.newMember(b, g)
+		if g.largest.broker == nil || m.compare(g.largest) < 0 {
+			g.largest = m
+		}
+		if z.mustStay(b) {
+			g.members, g.staying = slices.Insert(g.members, g.staying, m), g.staying+1
+		} else if !b.Cordoned {
+			g.members = append(g.members, m)
+		}
+		f.today, f.members[b.ID] = append(f.today, b.Broker), m
 	}
-	return slices.ContainsFunc(m.cluster.Rules.Topics, names) ||
-		slices.ContainsFunc(m.cluster.Hidden, func(h plan.ReplicaID) bool { return h.Broker == b.ID }) ||
+	// A group whose brokers are all cordoned is being given up.
+	f.groups = slices.DeleteFunc(f.groups, func(g *group) bool { return g.members == nil })
+	if len(f.groups) == 0 {
+		return fmt.Errorf("%w: every broker is cordoned, so none shows what a new one would be like; lift a cordon", plan.ErrImpossible)
+	}
+	slices.SortStableFunc(f.groups, func(a, b *group) int { return cmp.Compare(a.largest.Rack, b.largest.Rack) })
+	for n, g := range f.groups {
+		slices.SortFunc(g.members[g.staying:], member.compare)
+		g.number, g.fresh = n, z.newMember(&broker{Broker: emptyLike(g.largest.Broker)}, g)
+	}
+	return nil
+}
+
+// mustStay reports whether b holds a replica that no plan may move.
+func (m *model) mustStay(b *broker) bool {
+	return slices.ContainsFunc(m.cluster.Hidden, func(h plan.ReplicaID) bool { return h.Broker == b.ID }) ||
 		slices.ContainsFunc(b.held, func(i int32) bool {
 			policy := m.book.Policy(m.cluster.Partitions[i].Topic)
 			return policy.Pinned.Refused() || policy.Held.Refused()
 		})
 }
 
-// first returns the n brokers that are most worth having. Each goes to the rack
-// that can carry least so far.
-func (f *fleet) first(n int) []plan.Broker {
-	for len(f.order) < n {
-		q := slices.MinFunc(f.racks, (*rackQueue).compare)
-		if len(q.waiting) > 0 && !q.waiting[0].Cordoned {
-			f.order, q.power, q.waiting = append(f.order, q.waiting[0].Broker), q.power+q.waiting[0].power, q.waiting[1:]
-		} else {
-			f.order, q.power = append(f.order, f.imagine(q.largest.Broker)), q.power+q.largest.power
-		}
-	}
-	return f.order[:n:n]
-}
-
-// compare puts first the rack that gets the next broker. Among racks that can
-// carry the same, a broker that exists comes before one to buy.
-func (q *rackQueue) compare(other *rackQueue) int {
-	if order := cmp.Compare(q.power, other.power); order != 0 {
-		return order
-	}
-	if len(q.waiting) == 0 || len(other.waiting) == 0 {
-		return cmp.Compare(len(other.waiting), len(q.waiting))
-	}
-	return q.waiting[0].compare(other.waiting[0])
-}
-
-// imagine returns a new, empty broker like b.
-func (f *fleet) imagine(b plan.Broker) plan.Broker {
-	fresh := plan.Broker{ID: f.nextID, Rack: b.Rack, Weight: b.Weight, Limits: b.Limits}
+// emptyLike returns a new broker like b, which has no id yet.
+func emptyLike(b plan.Broker) plan.Broker {
+	fresh := plan.Broker{Rack: b.Rack, Weight: b.Weight, Limits: b.Limits}
 	for _, dir := range b.LogDirs {
 		if !dir.Offline {
 			fresh.LogDirs = append(fresh.LogDirs, plan.LogDir{Path: dir.Path, Total: dir.Total, Volume: dir.Volume})
 		}
 	}
-	f.like[fresh.ID], f.nextID = b.ID, f.nextID+1
-	return plan.Cluster{Brokers: []plan.Broker{fresh}, Rules: f.rules}.WithRulesApplied().Brokers[0]
+	return fresh
+}
+
+// whole returns the region that has every group.
+func (f *fleet) whole() *region { return f.regions[len(f.regions)-1] }
+
+// first returns the n brokers that are most worth having.
+func (f *fleet) first(n int) []plan.Broker {
+	for len(f.order) < n {
+		f.take(f.neediest(f.pressure(f.stock).region, func(s stock) float64 { return s.power }))
+	}
+	return f.order[:n:n]
+}
+
+// pressureOn judges a set of brokers.
+func (f *fleet) pressureOn(brokers []plan.Broker) pressure {
+	stock := make([]stock, len(f.groups))
+	for _, b := range brokers {
+		if m := f.members[b.ID]; m.group.number >= 0 {
+			stock[m.group.number].add(m)
+		}
+	}
+	return f.pressure(stock)
+}
+
+// sum returns the number and the power of the brokers that some groups have in the order.
+func (f *fleet) sum(groups []*group) (all stock) {
+	for _, g := range groups {
+		all.brokers, all.power = all.brokers+f.stock[g.number].brokers, all.power+f.stock[g.number].power
+	}
+	return all
+}
+
+// neediest returns the group that gives a region its next broker. That is in the
+// rack which has least of it so far. Among equals, a broker that exists comes before
+// one to buy, and one to buy is named in as few rules as can be.
+func (f *fleet) neediest(r *region, has func(stock) float64) *group {
+	inRack := map[string]float64{}
+	for _, rack := range byRack(r.groups) {
+		inRack[rack[0].largest.Rack] = has(f.sum(rack))
+	}
+	return slices.MinFunc(r.groups, func(a, b *group) int {
+		i, j := f.stock[a.number].brokers, f.stock[b.number].brokers
+		order := cmp.Compare(inRack[a.largest.Rack], inRack[b.largest.Rack])
+		if i < len(a.members) && j < len(b.members) {
+			return cmp.Or(order, a.nth(i).compare(b.nth(j)))
+		}
+		return cmp.Or(order, cmp.Compare(max(0, len(b.members)-j), max(0, len(a.members)-i)), cmp.Compare(a.mentions, b.mentions))
+	})
+}
+
+// take adds the group's next broker to the order.
+func (f *fleet) take(g *group) {
+	s := &f.stock[g.number]
+	m := g.nth(s.brokers)
+	b := m.Broker
+	if s.brokers >= len(g.members) {
+		b.ID, f.nextID = f.nextID, f.nextID+1
+		f.like[b.ID], f.members[b.ID] = g.largest.ID, m
+	}
+	s.add(m)
+	f.order = append(f.order, b)
 }
 
 func (f *fleet) isNew(b plan.Broker) bool {
@@ -168,12 +261,19 @@ func (f *fleet) isNew(b plan.Broker) bool {
 	return imagined
 }
 
-// extend returns c with those of the brokers that it lacks.
+// extend returns c with those of the brokers that it lacks. Its rules name each
+// wherever they name the broker that it is like.
 func (f *fleet) extend(c plan.Cluster, brokers []plan.Broker) plan.Cluster {
-	c.Brokers = slices.Clone(c.Brokers)
+	c.Brokers, c.Rules = slices.Clone(c.Brokers), c.Rules.Clone()
 	for _, b := range brokers {
-		if f.isNew(b) {
-			c.Brokers = append(c.Brokers, b)
+		if !f.isNew(b) {
+			continue
+		}
+		c.Brokers = append(c.Brokers, b)
+		for _, s := range selectors(c.Rules) {
+			if slices.Contains(s.IDs, f.like[b.ID]) {
+				s.IDs = append(s.IDs, b.ID)
+			}
 		}
 	}
 	return c

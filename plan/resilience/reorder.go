@@ -1,6 +1,7 @@
 package resilience
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kmove/kmove/internal/solver"
@@ -59,7 +60,7 @@ func (z *sizer) reorder(m *model) map[int][]int32 {
 			if order, ok := orders[i]; ok {
 				p.Replicas = order
 			}
-			if order := e.improve(&p, func(id int32) bool { return z.mayLead(i, id) }); order != nil && z.mayReorder(&p) {
+			if order := e.improve(&p, func(id int32) bool { return z.mayLead(m, i, id) }); order != nil && m.mayReorder(&p) {
 				e.add(&p, -1)
 				p.Replicas, orders[i], changed = order, order, true
 				e.add(&p, 1)
@@ -71,16 +72,13 @@ func (z *sizer) reorder(m *model) map[int][]int32 {
 
 // mayLead reports whether a broker may be made the leader of partition i, once
 // it holds a replica.
-func (z *sizer) mayLead(i int, id int32) bool {
+func (z *sizer) mayLead(m *model, i int, id int32) bool {
 	p := &z.settled.Partitions[i]
-	return (p.InSync(id) || !slices.Contains(p.Replicas, id)) && !z.book.MayLead(p.Topic, id).Refused()
+	return (p.InSync(id) || !slices.Contains(p.Replicas, id)) && !m.book.MayLead(p.Topic, id).Refused()
 }
 
-func (z *sizer) mayReorder(p *plan.Partition) bool {
-	return !z.book.Policy(p.Topic).Held.Refused() && !slices.ContainsFunc(p.Replicas, func(id int32) bool {
-		n := z.index.Find(id)
-		return n >= 0 && z.brokers[n].Cordoned
-	})
+func (m *model) mayReorder(p *plan.Partition) bool {
+	return !cmp.Or(m.book.Policy(p.Topic).Held, m.book.MayRelist(p.Replicas)).Refused()
 }
 
 func (z *sizer) newExposure(m *model) *exposure {

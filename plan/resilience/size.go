@@ -72,6 +72,9 @@ type NewBroker struct {
 	ID   int32  `json:"id"`
 	Rack string `json:"rack,omitempty"`
 	Like int32  `json:"like"`
+	// InRules says that rules name broker Like by id, and must name this one too.
+	// Those of [Sizing.Cluster] do.
+	InRules bool `json:"in_rules,omitempty"`
 }
 
 // String gives the answer, what to add and remove, and the proof.
@@ -98,7 +101,11 @@ func (s Sizing) String() string {
 		lines.item("decided by %s; fewer cannot do it", s.Resource)
 	}
 	for _, b := range s.Add[:min(len(s.Add), shown)] {
-		lines.item("add broker %d, like broker %d%s", b.ID, b.Like, inRack(b.Rack))
+		named := ""
+		if b.InRules {
+			named = fmt.Sprintf(", and name it beside broker %d in the rules", b.Like)
+		}
+		lines.item("add broker %d, like broker %d%s%s", b.ID, b.Like, inRack(b.Rack), named)
 	}
 	if len(s.Add) > shown {
 		lines.item("and add %d more", len(s.Add)-shown)
@@ -133,11 +140,11 @@ func inRack(rack string) string {
 // Size finds the fewest brokers that carry c's load under a target utilisation
 // with any one rack lost, or any one broker if there are not two racks.
 //
-// It keeps the racks even in capacity. In each it keeps the largest brokers, and
-// adds more like the largest. It never removes a broker that a topic rule names
-// by id, or that holds replicas which no plan may move, and it adds none to a pool
-// that is given by ids. It tries counts with [plan.Generate], and accepts one only
-// if [WhatIf] confirms the plan, so it costs from one plan to about ten.
+// It gives brokers to the racks, pools and sites that need them most, and otherwise
+// keeps the racks even in capacity. In each it keeps the largest brokers, and adds
+// more like the largest. It never removes a broker that holds replicas which no plan
+// may move. It tries counts with [plan.Generate], and accepts one only if [WhatIf]
+// confirms the plan, so it costs from one plan to about ten.
 //
 // The error is [plan.ErrMissingData] if no resource has both capacities and load
 // figures, and [plan.ErrImpossible] if more brokers do not help.
@@ -153,22 +160,22 @@ func Size(c plan.Cluster, opts SizeOptions) (Sizing, error) {
 	if err != nil {
 		return Sizing{}, err
 	}
-	least, lacking := z.fleet.smallest, ByReplicas
-	for ; ; least++ {
-		strain, row := z.strains(z.fleet.first(least))
-		if !above(strain[row], 1) {
+	n, lacking := z.fleet.smallest, ByReplicas
+	for ; ; n++ {
+		worst := z.fleet.pressureOn(z.fleet.first(n))
+		if !above(worst.strain, 1) {
 			break
 		}
-		if lacking = z.table[row].Name; least >= z.most {
-			return Sizing{}, fmt.Errorf("%w: %d brokers cannot carry the %s; use larger brokers, more partitions or a higher target", plan.ErrImpossible, least, lacking)
+		if lacking = z.table[worst.row].Name; n >= z.most {
+			return Sizing{}, fmt.Errorf("%w: %d brokers cannot carry the %s; use larger brokers, more partitions or a higher target", plan.ErrImpossible, n, lacking)
 		}
 	}
-	best, lacking, err := z.search(least, lacking)
+	best, lacking, err := z.search(n, lacking)
 	if err != nil {
 		return Sizing{}, err
 	}
 	s := z.describe(best)
-	s.Least, s.Resource = min(least, s.Brokers), lacking
+	s.Least, s.Resource = z.fleet.least(), lacking
 	return s, nil
 }
 
@@ -190,7 +197,7 @@ func (z *sizer) describe(t trial) Sizing {
 			s.ByRack[b.Rack]++
 		}
 		if z.fleet.isNew(b) {
-			s.Add = append(s.Add, NewBroker{b.ID, b.Rack, z.fleet.like[b.ID]})
+			s.Add = append(s.Add, NewBroker{b.ID, b.Rack, z.fleet.like[b.ID], z.fleet.members[b.ID].group.mentions > 0})
 		}
 	}
 	for _, id := range slices.Sorted(slices.Values(z.index.IDs)) {

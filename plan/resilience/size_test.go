@@ -3,8 +3,10 @@ package resilience_test
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -74,6 +76,68 @@ func TestSizeIsProvenAndNearItsBound(t *testing.T) {
 		if s.Resource != c.resource || s.Brokers > s.Least+1 || s.Brokers != 12+len(s.Add)-len(s.Remove) {
 			t.Errorf("%+v: got %v", c, s)
 		}
+	}
+}
+
+func TestSizeGivesBrokersToThePoolsAndSitesThatNeedThem(t *testing.T) {
+	tenant := []string{"topic-000000?"}
+	pool := func(s plan.Selector, exclusive bool) plan.TopicRule {
+		return plan.TopicRule{Topics: tenant, Brokers: s, Exclusive: exclusive}
+	}
+	east, west := plan.Selector{Racks: []string{"a", "b"}}, plan.Selector{Racks: []string{"c", "d"}}
+	sites := plan.TopicRule{Topics: []string{"*"}, Leaders: east, Spread: []plan.Site{{Selector: east, Replicas: 2}, {Selector: west, Replicas: 2}}}
+	for name, c := range map[string]struct {
+		racks  string
+		rule   plan.TopicRule
+		growth float64
+	}{
+		"a pool that must grow":   {"abc", pool(plan.Selector{IDs: []int32{1, 2, 3}}, true), 2},
+		"a pool that can shrink":  {"abc", pool(plan.Selector{IDs: []int32{1, 2, 3, 4, 5, 6, 7, 8, 9}}, true), 0.8},
+		"a shared pool":           {"abc", pool(plan.Selector{IDs: []int32{1, 2, 3}}, false), 1.5},
+		"a pool without racks":    {"", pool(plan.Selector{IDs: []int32{1, 2, 3}}, true), 2},
+		"leaders in one rack":     {"abc", plan.TopicRule{Topics: []string{"*"}, Leaders: plan.Selector{Racks: []string{"a"}}}, 1},
+		"two sites, led from one": {"abcd", sites, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster := equip(loaded(synth.Spec{Seed: 3, Partitions: 800, Brokers: 12, Racks: c.racks, TopicSize: 20}), 0.2, 0.2, 0.55, 0.2)
+			cluster.Rules.Topics = []plan.TopicRule{c.rule}
+			s := size(t, cluster, resilience.SizeOptions{Growth: c.growth})
+			if err := plantest.Obeys(s.Cluster.After(s.Plan)); err != nil || s.Brokers > s.Least {
+				t.Errorf("got %v and %v", err, s)
+			}
+		})
+	}
+}
+
+var sizeSeeds = flag.Int("size-seeds", 6, "how many random clusters with rules to size")
+
+func TestSizeIsProvenUnderRandomRules(t *testing.T) {
+	for seed := range uint64(*sizeSeeds) {
+		rng := rand.New(rand.NewPCG(seed, 2))
+		spec := synth.Spec{Seed: seed, Partitions: 300, Brokers: 9, Racks: []string{"abc", "abc", "aab", ""}[rng.IntN(4)], Factors: []int{1, 2, 3, 3}, TopicSize: 15}
+		c := equip(loaded(spec), 0.1+rng.Float64()/2, 0.1+rng.Float64()/2, 0.1+rng.Float64()/3, 0.2)
+		c.Brokers[rng.IntN(9)].Limits.BytesOutPerSec.Value *= 2
+		some := func(n int) (s plan.Selector) {
+			for _, i := range rng.Perm(9)[:n] {
+				s.IDs = append(s.IDs, int32(i+1))
+			}
+			return s
+		}
+		c.Rules.Topics = []plan.TopicRule{[]plan.TopicRule{
+			{Brokers: some(4), Exclusive: true}, {Brokers: some(5)}, {Leaders: some(3)}, {ReplicationFactor: 2},
+			{Spread: []plan.Site{{Selector: plan.Selector{IDs: []int32{1, 2, 3, 4}}, Replicas: 2}, {Selector: plan.Selector{IDs: []int32{5, 6}}, Replicas: 1}}},
+		}[rng.IntN(5)]}
+		c.Rules.Topics[0].Topics = []string{"topic-000000[0-5]"}
+		if rng.IntN(3) == 0 {
+			c.Rules.Brokers = []plan.BrokerRule{{Selector: some(1), Demoted: true}}
+		}
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			s := size(t, c, resilience.SizeOptions{})
+			if err := plantest.Obeys(s.Cluster.After(s.Plan)); err != nil {
+				t.Error(err)
+			}
+			t.Logf("%d brokers, and a bound of %d", s.Brokers, s.Least)
+		})
 	}
 }
 
@@ -149,7 +213,7 @@ func TestSizeSaysWhatItCannotVouchFor(t *testing.T) {
 }
 
 func TestSizeRefusesBadInput(t *testing.T) {
-	pool := plan.Rules{Topics: []plan.TopicRule{{Topics: []string{"u"}, Brokers: plan.Selector{IDs: []int32{2, 4, 6}}, Exclusive: true}}}
+	pinned := plan.Rules{Topics: []plan.TopicRule{{Topics: []string{"u"}, Pin: true}}}
 	for _, c := range []struct {
 		cluster string
 		rules   plan.Rules
@@ -160,7 +224,7 @@ func TestSizeRefusesBadInput(t *testing.T) {
 		{opts: resilience.SizeOptions{Target: 80}, class: plan.ErrInvalid, says: "such as 0.8"},
 		{opts: resilience.SizeOptions{Growth: math.NaN()}, class: plan.ErrInvalid, says: "such as 1.5"},
 		{opts: resilience.SizeOptions{Growth: 40}, class: plan.ErrImpossible, says: "t-0: impossible: its bytes alone comes to 400 GiB"},
-		{opts: resilience.SizeOptions{Growth: 6}, rules: pool, class: plan.ErrImpossible, says: "more brokers do not help"},
+		{opts: resilience.SizeOptions{Growth: 6}, rules: pinned, class: plan.ErrImpossible, says: "more brokers do not help"},
 		{cluster: "t-0 1,2 size=1GiB", class: plan.ErrMissingData, says: `"capacity" in the rules`},
 		{cluster: "broker 1,2 dirs=/d:1TiB\nt-0 1,2", class: plan.ErrMissingData, says: "measure the load"},
 		{cluster: even + "broker 7 rack=a", class: plan.ErrMissingData, says: "broker 7: missing data: its capacity for bytes"},

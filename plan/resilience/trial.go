@@ -50,11 +50,13 @@ func (z *sizer) search(least int, lacking string) (best trial, _ string, err err
 }
 
 // tryCount judges n brokers. At today's count it prefers today's brokers, even if
-// their racks are uneven, and today's placement.
+// their racks are uneven, and today's placement if it meets the rules.
 func (z *sizer) tryCount(n int) (trial, error) {
 	if n == len(z.fleet.today) {
-		if t, err := z.prove(z.fleet.today, plan.Plan{}); err != nil || t.lacking == "" {
-			return t, err
+		if z.obeysRules() {
+			if t, err := z.prove(z.fleet.today, plan.Plan{}); err != nil || t.lacking == "" {
+				return t, err
+			}
 		}
 		if slices.ContainsFunc(z.fleet.first(n), z.fleet.isNew) {
 			if t, err := z.try(z.fleet.today); err != nil || t.lacking == "" {
@@ -65,6 +67,10 @@ func (z *sizer) tryCount(n int) (trial, error) {
 	return z.try(z.fleet.first(n))
 }
 
+func (z *sizer) obeysRules() bool {
+	return !slices.ContainsFunc(z.settled.Partitions, func(p plan.Partition) bool { return z.book.Policy(p.Topic).Breach(p.Replicas).Refused() })
+}
+
 // tightTolerance is the closest that a trial asks the planner to balance.
 const tightTolerance = 0.005
 
@@ -72,11 +78,12 @@ const tightTolerance = 0.005
 // that is scarcest, balanced as loosely as the headroom seems to allow. It then
 // adds those that end over their limit, and at last balances tightly.
 func (z *sizer) try(brokers []plan.Broker) (trial, error) {
-	strain, row := z.strains(brokers)
-	if above(strain[row], 1) {
+	worst := z.fleet.pressureOn(brokers)
+	row := worst.row
+	if above(worst.strain, 1) {
 		return trial{lacking: z.table[row].Name, why: "they lack the capacity for the " + z.table[row].Name}, nil
 	}
-	opts := plan.Options{Balance: z.aimsFor(row) | z.needed, Tolerance: max(tightTolerance, min(plan.DefaultTolerance, (1/strain[row]-1)/2))}
+	opts := plan.Options{Balance: z.aimsFor(row) | z.needed, Tolerance: max(tightTolerance, min(plan.DefaultTolerance, (1/worst.strain-1)/2))}
 	for _, b := range brokers {
 		opts.Brokers = append(opts.Brokers, b.ID)
 	}
@@ -105,7 +112,7 @@ func (z *sizer) try(brokers []plan.Broker) (trial, error) {
 // it takes along an aim that spreads followers.
 func (z *sizer) aimsFor(d int) plan.Aim {
 	switch aim := z.table[d].Aim; {
-	case !slices.ContainsFunc(z.demand, func(x demand) bool { return x.leader[d] != x.follower[d] }):
+	case !slices.ContainsFunc(z.classes, func(c *class) bool { return c.leader[d] != c.follower[d] }):
 		return aim
 	case slices.ContainsFunc(z.brokers, func(b broker) bool { return b.load.Traffic > 0 }):
 		return aim | plan.ByTraffic
@@ -148,7 +155,7 @@ func (z *sizer) prove(brokers []plan.Broker, p plan.Plan) (trial, error) {
 // recovered returns c with the given brokers alone, every replica in sync, and
 // every preferred leader leading.
 func recovered(c plan.Cluster, brokers []plan.Broker) plan.Cluster {
-	c = plan.Cluster{Brokers: brokers, Topics: c.Topics, Partitions: slices.Clone(c.Partitions)}
+	c = plan.Cluster{Brokers: brokers, Topics: c.Topics, Rules: c.Rules, Partitions: slices.Clone(c.Partitions)}
 	for i := range c.Partitions {
 		p := &c.Partitions[i]
 		p.Leader, p.ISR, p.Offline, p.Dirs, p.FutureDirs = plan.Optional[int32]{}, nil, nil, nil, nil
@@ -183,7 +190,7 @@ func (z *sizer) judge(m *model) (trial, error) {
 		}
 		if t.over |= z.aimsFor(d); strain > t.strain {
 			t.strain, t.lacking = strain, z.table[d].Name
-			t.why = fmt.Sprintf("a failure still leaves %v; split the largest partitions, widen the pool that the rules give them, or raise the target", t.peaks[i])
+			t.why = fmt.Sprintf("a failure still leaves %v; split the largest partitions, unpin them, or raise the target", t.peaks[i])
 		}
 	}
 	return t, nil
