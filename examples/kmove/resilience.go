@@ -146,6 +146,7 @@ func (cmd *sizeCmd) Run(ctx context.Context, con *console) error {
 	if err := con.save(string(cmd.Cluster), func(w io.Writer) error { return format.WriteCluster(w, s.Cluster) }); err != nil {
 		return err
 	}
+	s.Plan, s.Cluster = plan.Plan{}, plan.Cluster{} // these go to files of their own
 	return con.print(s)
 }
 

@@ -22,9 +22,7 @@ import (
 )
 
 // lossy names the public values that do not round-trip, and says why.
-var lossy = map[string]string{
-	"resilience.Sizing": "its JSON leaves out Plan and Cluster",
-}
+var lossy = map[string]string{}
 
 // sameStoredForm compares states, whose fields are private.
 var sameStoredForm = cmp.Transformer("stored", func(s autopilot.State) string {

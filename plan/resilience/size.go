@@ -63,8 +63,8 @@ type Sizing struct {
 
 	// Plan reaches the answer. It is for Cluster, which has today's load, the new
 	// brokers, and no move left in flight. Package plan/format stores both.
-	Plan    plan.Plan    `json:"-"`
-	Cluster plan.Cluster `json:"-"`
+	Plan    plan.Plan    `json:"plan,omitzero"`
+	Cluster plan.Cluster `json:"cluster,omitzero"`
 }
 
 // NewBroker is a broker to add, with the disks and capacities of broker Like.
