@@ -121,7 +121,7 @@ func (m *model) partitionProblems(out []Problem, p int32) []Problem {
 			add(ProblemOffline, id, fmt.Sprintf("its replica on broker %d is offline", id))
 		}
 	}
-	if n, least := m.inSync(part), min(m.book.MinISR(part.Topic), len(replicas)); n < least {
+	if n, least := m.inSync(part), rules.NeedInSync(m.book.MinISR(part.Topic), len(replicas)); n < least {
 		add(ProblemUnderMinISR, rules.NoBroker, fmt.Sprintf("it has %s in sync and needs %d", plural(n, "replica"), least))
 	}
 	return out

@@ -120,7 +120,7 @@ func (p *Partition) finalDir(id int32) string {
 // lost reports whether the broker's replica of p is offline, with its broker or
 // with its log dir.
 func (p *Partition) lost(book *rules.Book, id int32) bool {
-	return slices.Contains(p.Offline, id) || book.Lost(id, Placement{p.Replicas, p.Dirs}.Dir(id))
+	return book.ReplicaLost(id, p.Replicas, p.Dirs, p.Offline)
 }
 
 // describe returns a broker in the rulebook's terms.

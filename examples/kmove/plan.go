@@ -335,17 +335,13 @@ func (cmd *importCmd) Run(ctx context.Context, con *console) error {
 	})
 }
 
-// overfilled reports each broker that p takes above its ceiling, where a run
-// would wait for room that never comes.
+// overfilled reports each disk that p takes above its ceiling, where a run would
+// wait for room that never comes.
 func overfilled(c plan.Cluster, p plan.Plan) (err error) {
-	before := map[int32]plan.Bytes{}
-	for _, l := range c.Loads() {
-		before[l.Broker] = l.Bytes
-	}
-	for _, l := range c.After(p).Loads() {
-		if ceiling := cmp.Or(p.MaxDiskFill, 1); l.Bytes > before[l.Broker] && l.Fill.Value > ceiling {
-			err = errors.Join(err, &plan.BrokerError{Broker: l.Broker, Err: fmt.Errorf(
-				"%w: it would end %.1f%% full, above the ceiling of %.4g%%; send it less, or raise the ceiling", plan.ErrImpossible, 100*l.Fill.Value, 100*ceiling)})
+	p.MaxDiskFill = cmp.Or(p.MaxDiskFill, 1)
+	for _, w := range p.For(c).Warnings {
+		if w.Kind == plan.WarnDiskFill {
+			err = errors.Join(err, fmt.Errorf("%w: %v", plan.ErrImpossible, w))
 		}
 	}
 	return err

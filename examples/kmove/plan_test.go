@@ -150,13 +150,12 @@ func TestImport(t *testing.T) {
 
 func TestCeilingIsNeverIgnoredInSilence(t *testing.T) {
 	const move = `{"partitions":[{"topic":"t","partition":0,"replicas":[2]}]}`
-	for cluster, want := range map[string]string{
-		"broker 1,2 dirs=/a:100":        "broker 2: impossible: it would end 60.0% full",
-		"broker 1,2 dirs=/a:100,/b:100": "--any-disk",
-	} {
-		sh := newShell(t, cluster+"\nt-0 1 size=60 dirs=/a")
+	for _, dirs := range []string{"/a:100", "/a:100,/b:100"} {
+		sh := newShell(t, "broker 1,2 dirs="+dirs+"\nt-0 1 size=60 dirs=/a")
 		sh.write("move.json", move)
-		sh.call(exitFailure, "plan import move.json --snapshot c.json --max-disk-fill 0.5").says(want)
+		for _, flag := range []string{"", " --any-disk"} {
+			sh.call(exitFailure, "plan import move.json --snapshot c.json --max-disk-fill 0.5"+flag).says("impossible: broker 2 would have /a 60.0% full")
+		}
 	}
 	newShell(t, "broker 1,2\nt-0 1 size=60").ok("plan drain --snapshot c.json --remove 1 --max-disk-fill 0.5").says("could not apply --max-disk-fill")
 }

@@ -164,6 +164,17 @@ func (k *Book) Lost(id int32, dir string) bool {
 	return b.Offline || b.disks.Failed(dir)
 }
 
+// ReplicaLost reports whether a broker's replica of a partition is out of service.
+// It takes the partition's replicas, their dirs as far as they are known, and the
+// replicas that Kafka reports as offline.
+func (k *Book) ReplicaLost(id int32, replicas []int32, dirs []string, offline []int32) bool {
+	dir := ""
+	if i := slices.Index(replicas, id); i >= 0 && i < len(dirs) {
+		dir = dirs[i]
+	}
+	return slices.Contains(offline, id) || k.Lost(id, dir)
+}
+
 // Disks returns the room on the broker's disks.
 func (k *Book) Disks(id int32) *Disks { return k.broker(id).disks }
 

@@ -197,7 +197,7 @@ func (m *model) byID(id int32) *broker {
 
 // lost reports whether a broker's replica of p is offline, with the broker or its log dir.
 func (m *model) lost(p *plan.Partition, id int32) bool {
-	return slices.Contains(p.Offline, id) || m.book.Lost(id, plan.Placement{Replicas: p.Replicas, Dirs: p.Dirs}.Dir(id))
+	return m.book.ReplicaLost(id, p.Replicas, p.Dirs, p.Offline)
 }
 
 func (m *model) hasLeader(p *plan.Partition) bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -128,7 +129,7 @@ func CoolPartitions(c plan.Cluster, opts CoolOptions) ([]int32, error) {
 	}
 	var cool []int32
 	for _, i := range at {
-		if p := &c.Partitions[i]; m.hasLeader(p) && !slices.Contains(hot, m.byID(p.CurrentLeader())) && m.inSync(p) >= min(m.book.MinISR(p.Topic), len(p.Replicas)) {
+		if p := &c.Partitions[i]; m.hasLeader(p) && !slices.Contains(hot, m.byID(p.CurrentLeader())) && m.inSync(p) >= rules.NeedInSync(m.book.MinISR(p.Topic), len(p.Replicas)) {
 			cool = append(cool, p.Partition)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kmove/kmove/internal/rules"
 	"github.com/kmove/kmove/plan"
 )
 
@@ -142,7 +143,7 @@ func (m *model) isr(buffer []int32, i int32, at stage) (inSync []int32, need int
 			buffer = append(buffer, id)
 		}
 	}
-	return buffer, min(need, m.minISR[i])
+	return buffer, rules.NeedInSync(m.minISR[i], need)
 }
 
 // usualFactor sizes the buffers for replica lists. Longer lists still work.

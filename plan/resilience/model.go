@@ -120,7 +120,7 @@ func dirOf(p *plan.Partition, id int32) string {
 
 // working reports whether the broker and the disk of a replica are both up.
 func (m *model) working(p *plan.Partition, id int32) bool {
-	return !m.book.Lost(id, dirOf(p, id)) && !slices.Contains(p.Offline, id)
+	return !m.book.ReplicaLost(id, p.Replicas, p.Dirs, p.Offline)
 }
 
 // inSync reports whether a replica counts towards min ISR, and so could lead.
