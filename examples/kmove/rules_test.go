@@ -60,6 +60,11 @@ func TestTheManualsTwoSites(t *testing.T) {
 	sh.settle("rebalance")
 	same(t, slices.Repeat([]int{8}, 8), replicas(sh.cluster))
 	same(t, []int{4, 4, 0, 0, 4, 4, 0, 0}, leaders(sh.cluster))
+	same(t, slices.Repeat([]int{9}, 8), replicas(sh.ok("topic create new --partitions 2 --snapshot c.json --rules rules.yaml").asCluster()))
+}
+
+func TestCheckSaysWhichCapacitiesItCannotJudge(t *testing.T) {
+	newShell(t, "broker 1,2 cpu=8\nt-0 1,2").ok("check --snapshot c.json").says("the capacity for cpu is not fully checked")
 }
 
 func TestARebalanceUndoesNoDrainOrDemotion(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 type topicCreateCmd struct {
 	topicArg
 	Partitions count             `required:"" placeholder:"N" help:"How many partitions."`
-	Factor     count             `default:"3" help:"The replication factor."`
+	Factor     count             `placeholder:"3" help:"The replication factor (default: that of the rules, or else 3)."`
 	Config     map[string]string `placeholder:"KEY=VALUE" mapsep:"none" help:"Set a config. Repeat it for several."`
 	Size       size              `placeholder:"SIZE" help:"What each partition is expected to grow to, and needs room for."`
 	homeFlags

@@ -75,6 +75,9 @@ type dealer struct {
 
 // fewer compares what two brokers would have with one more, relative to their weights.
 func fewer(counts []int, a, b *broker) int {
+	if a.Weight == b.Weight {
+		return counts[a.number] - counts[b.number]
+	}
 	return cmp.Compare(float64(counts[a.number]+1)*b.Weight.Or(1), float64(counts[b.number]+1)*a.Weight.Or(1))
 }
 

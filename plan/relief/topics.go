@@ -15,6 +15,9 @@ import (
 // maxNew is the most partitions that Kafka creates in one request.
 const maxNew = 10_000
 
+// usualFactor is the replication factor of a new topic, if nothing sets another.
+const usualFactor = 3
+
 // AddOptions says what [AddPartitions] should do.
 type AddOptions struct {
 	Topic string
@@ -145,7 +148,8 @@ func (m *model) dilute(at []int, all int, placed position) {
 // CreateOptions says what [Create] should do.
 type CreateOptions struct {
 	Topic string
-	// Partitions and Factor, the replicas of each, are from 1 up.
+	// Partitions is from 1 up. Factor is the replicas of each, and zero means the
+	// number that the rules set, or else 3.
 	Partitions, Factor int
 	Configs            map[string]string
 	// Size is what a partition is expected to grow to, and needs room for.
@@ -168,11 +172,10 @@ func Create(c plan.Cluster, opts CreateOptions) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	_, absent := m.partitionsOf(opts.Topic)
 	switch {
 	case !legal(opts.Topic):
 		err = topicError(opts.Topic, "%w: a name has 1 to 249 letters, digits, dots, dashes and underscores", plan.ErrInvalid)
-	case absent == nil:
+	case slices.ContainsFunc(c.Partitions, func(p plan.Partition) bool { return p.Topic == opts.Topic }):
 		err = topicError(opts.Topic, "%w: it exists already; choose another name", plan.ErrInvalid)
 	case opts.Size < 0:
 		err = topicError(opts.Topic, "%w: the size %d is negative", plan.ErrInvalid, opts.Size)
@@ -183,7 +186,7 @@ func Create(c plan.Cluster, opts CreateOptions) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	s := plan.Creation{Topic: opts.Topic, Configs: maps.Clone(opts.Configs)}
-	return m.create(c, s, batch{count: opts.Partitions, factor: opts.Factor, size: opts.Size})
+	return m.create(c, s, batch{count: opts.Partitions, factor: cmp.Or(opts.Factor, m.book.Policy(opts.Topic).Factor, usualFactor), size: opts.Size})
 }
 
 func legal(topic string) bool {
