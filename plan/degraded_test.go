@@ -211,6 +211,13 @@ func TestAPlanSaysWhatItMakesWorse(t *testing.T) {
 	})
 }
 
+func TestSpreadingNamedTopicsMissesNoSizes(t *testing.T) {
+	p, err := plan.Generate(textCluster(t, "broker 1,2; t-0..1 1; u-0 1"), plan.Options{Topics: only("t")})
+	if err != nil || p.Cost().Moves != 1 || len(p.Warnings) > 0 {
+		t.Errorf("got %v and\n%v", err, p)
+	}
+}
+
 func TestOneUnknownSizeDoesNotStopBalancingBytes(t *testing.T) {
 	c := textCluster(t, "broker 1,2; t-0..1 1 size=90; t-2..3 2 size=10; u-0 1; u-1 2 size=0")
 	p, err := plan.Generate(c, plan.Options{})

@@ -226,6 +226,8 @@ func (o Options) leftOut(m *model) []Warning {
 	}
 	switch {
 	case o.Balance != 0 || len(unsized) == 0:
+	case len(o.Topics.Include) > 0 && slices.Contains(m.inScope, false):
+		// Named topics are spread by count, which needs no size.
 	case len(unsized) == len(m.Fixed):
 		out = append(out, Warning{Kind: WarnMissingData, Detail: "bytes are not balanced, since no partition's size is known"})
 	default:
