@@ -2,6 +2,8 @@ package reassign_test
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -267,4 +269,19 @@ func TestClusterThatIsAlwaysSlowIsStillWrittenTo(t *testing.T) {
 	w.apply(w.to("t-0..3 3,1"))
 	w.wantAt("t-0..3 3,1")
 	w.wantClean()
+}
+
+// A file is found to be gone only by the write that comes before the next move.
+func TestMoveThatFindsTheJournalGoneDoesNotStart(t *testing.T) {
+	for _, to := range []string{"t-0..1 1,3", "t-0..1 1,2 dirs=/a,/b"} {
+		w, path := newWorld(t, "broker 1..3 dirs=/a,/b\nt-0 1,2 dirs=/a,/a size=2GiB\nt-1 1,2 dirs=/a,/a size=1GiB"), filepath.Join(t.TempDir(), "journal")
+		w.cfg.Journal, w.cfg.Window = reassign.FileJournal(path), reassign.Window{Total: 1, Disk: 1}
+		w.After(time.Minute, func() { w.must(os.Remove(path)) })
+		s, err := w.runner().Apply(t.Context(), w.to(to))
+		if w.wantErr(err, reassign.ErrJournalGone); s.Done != 1 || s.Cancelled != 1 {
+			t.Errorf("status = %v", s)
+		}
+		w.wantAt("t-1 1,2 dirs=/a,/a")
+		w.wantClean()
+	}
 }

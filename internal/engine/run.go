@@ -127,14 +127,19 @@ func (r *Run) SetPaused(paused bool) {
 // With zero it waits for ever.
 func (r *Run) SetStallLimit(d time.Duration) { r.stallLimit = d }
 
-// StartNoMore ends the changes and the steps that have not started.
+// StartNoMore ends the changes and the steps that have nothing in flight. That
+// includes a change that is recorded as started, and whose request has yet to go out.
 func (r *Run) StartNoMore(now time.Time, why string) {
 	r.now = now
 	r.say(EventWarning, why)
 	r.steps.dropUnstarted(r.rec)
 	for _, m := range r.moves.all {
-		if m.phase != ended && !m.Started {
+		switch unsent := m.step.do == doSubmit && !m.accepted || m.step.do == doMoveDir && m.requests == 0; {
+		case m.phase == ended || r.reverts(m):
+		case !m.Started:
 			r.end(m, journal.Cancelled, false, "")
+		case m.phase != active || unsent:
+			r.revert(m, journal.Cancelled, "")
 		}
 	}
 }
