@@ -117,7 +117,9 @@ func (w *topicWriter) LeaseLeft() time.Duration {
 	if expires == nil || w.life.Err() != nil {
 		return 0
 	}
-	return time.Until(*expires)
+	// The monotonic clock stands still while the machine is suspended, and the wall
+	// clock does not. If that one merely jumps, the lease is renewed early.
+	return min(time.Until(*expires), time.Until(expires.Round(0)))
 }
 
 // write runs do when no other write is under way. If it fails, the writer ends.
