@@ -9,8 +9,8 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// Poll says how p stands. It changes nothing in the cluster and takes no lock
-// on the journal, so it works from another process. There it has only one look
+// Poll says how p stands. It writes to neither the cluster nor the journal, and
+// takes no lock, so it works from another process. There it has only one look
 // to go by, and gives no rates. It never waits for a pass of this Runner: during
 // one, it reports the latest look.
 func (x *Runner) Poll(ctx context.Context, p plan.Plan) (Status, error) {
@@ -69,7 +69,7 @@ func (x *Runner) Inspect(ctx context.Context) (Run, Status, error) {
 // look returns the status of a read-only run.
 func (x *Runner) look(ctx context.Context, rec *journal.Record, run *engine.Run) (Status, error) {
 	s := &session{driver: x.driver, rec: rec, engine: run}
-	if err := s.pass(ctx, (*engine.Run).Look); err != nil {
+	if err := s.look(ctx); err != nil {
 		return Status{}, err
 	}
 	return s.status(), nil
@@ -80,7 +80,7 @@ func (x *Runner) pollSession(ctx context.Context, s *session) (_ Status, err err
 	if x.busy.TryLock() {
 		defer x.busy.Unlock()
 		if s == x.session {
-			err = s.pass(ctx, (*engine.Run).Look)
+			err = s.look(ctx)
 		}
 	}
 	return s.status(), err

@@ -343,3 +343,60 @@ func TestDiskMoveThatEndsAsItIsCancelledIsNotCopiedBack(t *testing.T) {
 	}
 	w.wantAt("t-0 1 dirs=/b")
 }
+
+// A write that a poller's context cut short would cost the run its journal.
+func TestPollOfTheRunningRunnerWritesNothing(t *testing.T) {
+	w := newWorld(t, "broker 1..3\nt-0 1,2 size=1GiB")
+	p, x := w.to("t-0 1,3"), w.runner()
+	_, err := x.Step(t.Context(), p)
+	w.must(err)
+	w.Advance(time.Hour)
+	before, _ := w.cfg.Journal.Read(t.Context())
+	s, err := x.Poll(t.Context(), p)
+	w.must(err)
+	if after, _ := w.cfg.Journal.Read(t.Context()); s.Done != 1 || len(after) != len(before) {
+		t.Errorf("the poll found %v, and the journal went from %d entries to %d", s, len(before), len(after))
+	}
+	w.must(x.Close())
+	run, err := reassign.ReadJournal(t.Context(), w.cfg.Journal)
+	if w.must(err); len(run.Rollback.Changes) != 1 {
+		t.Errorf("what the poll saw was never saved: %+v", run)
+	}
+}
+
+func TestSameMovesOnOtherTermsReplaceThePlan(t *testing.T) {
+	for name, edit := range map[string]func(*plan.Plan){
+		"ceiling":  func(p *plan.Plan) { p.MaxDiskFill = 0.5 },
+		"rules":    func(p *plan.Plan) { p.Rules.MaxDiskFill = 0.5 },
+		"priority": func(p *plan.Plan) { p.Changes[2].Priority = 1 },
+	} {
+		w := newWorld(t, "broker 1..3\nt-0..2 1,2 size=1GiB")
+		w.cfg.Window.Total = 1
+		first, second := w.to("t-0..2 1,3"), w.to("t-0..2 1,3")
+		w.applyFor(time.Minute, first)
+		edit(&second)
+		x := w.runner()
+		_, err := x.Replace(t.Context(), second)
+		w.must(err)
+		run, err := reassign.ReadJournal(t.Context(), w.cfg.Journal)
+		if w.must(err); run.Plan.MaxDiskFill != second.MaxDiskFill || run.Plan.Rules.MaxDiskFill != second.Rules.MaxDiskFill || run.Plan.Changes[2].Priority != second.Changes[2].Priority {
+			t.Errorf("the run did not take the new %s: %+v", name, run.Plan)
+		}
+		_, err = x.Resume(t.Context())
+		w.must(err)
+		if w.wantAt("t-0..2 1,3"); w.Elapsed() > 320*time.Second {
+			t.Errorf("three copies of 102 seconds took %v", w.Elapsed())
+		}
+	}
+}
+
+func TestWindowDoesNotWidenWhileReplicasLag(t *testing.T) {
+	w := newWorldWith(t, "broker 1..3\nt-0..31 1 size=600MiB\nother-0 1,3", reassigntest.Options{CopyRate: throttle.MiBps})
+	most := 0
+	w.cfg.Throttle = throttle.At(32 * throttle.MiBps)
+	w.cfg.OnStatus = func(s reassign.Status) { most = max(most, s.Running) }
+	w.After(15*time.Second, func() { w.must(w.SetLagging(3, true)) })
+	if w.apply(w.to("t-0..31 2")); most != 8 {
+		t.Errorf("it ran %d at once, want 8", most)
+	}
+}

@@ -67,8 +67,27 @@ func (s *session) step(call func(*engine.Run, time.Time) engine.Output) (out eng
 // errPanicked spoils a session that the caller's gate or policy left in mid-pass.
 var errPanicked = errors.New("a pass of the run panicked; resume it")
 
-// pass answers the engine's requests until the pass that begin starts has ended.
+// pass answers the engine's requests until the pass that begin starts has ended,
+// and saves its facts.
 func (s *session) pass(ctx context.Context, begin func(*engine.Run, time.Time) engine.Output) error {
+	err := s.exchange(ctx, begin)
+	if errors.Is(err, errStalePass) {
+		err = nil // the next pass goes on from a new look
+	}
+	if s.broken == nil && ctx.Err() == nil && (len(s.unsaved) > 0 || s.leaseLeft() <= 0) {
+		err = errors.Join(err, s.save(ctx))
+	}
+	if errors.Is(err, ErrJournalGone) {
+		return nil // the run now winds down, and reports that at its end
+	}
+	return err
+}
+
+// look brings the status up to date. It leaves its facts for the next pass to
+// save, since a write that a poller's context cut short would end the session.
+func (s *session) look(ctx context.Context) error { return s.exchange(ctx, (*engine.Run).Look) }
+
+func (s *session) exchange(ctx context.Context, begin func(*engine.Run, time.Time) engine.Output) error {
 	if s.broken != nil {
 		return s.broken
 	}
@@ -79,25 +98,14 @@ func (s *session) pass(ctx context.Context, begin func(*engine.Run, time.Time) e
 		}
 	}()
 	s.passBegan, s.patience = s.driver.Now(), max(staleTime, 2*s.writeAge)
-	err := s.exchange(ctx, s.step(begin))
-	if errors.Is(err, ErrJournalGone) || errors.Is(err, errStalePass) {
-		err = nil // the next pass goes on from a new look
-	}
-	returned = true
-	return err
-}
-
-func (s *session) exchange(ctx context.Context, out engine.Output) error {
+	out := s.step(begin)
 	for out.Request != nil {
 		reply, err := s.send(ctx, out.Request)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return err
+		if out = (engine.Output{Err: cmp.Or(err, ctx.Err())}); out.Err == nil {
+			out = s.step(func(e *engine.Run, now time.Time) engine.Output { return e.Answer(now, reply) })
 		}
-		out = s.step(func(e *engine.Run, now time.Time) engine.Output { return e.Answer(now, reply) })
 	}
-	if len(s.unsaved) > 0 || s.leaseLeft() <= 0 {
-		return errors.Join(out.Err, s.save(ctx))
-	}
+	returned = true
 	return out.Err
 }
 

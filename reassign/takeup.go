@@ -37,7 +37,7 @@ func (req request) continues(rec *journal.Record) (bool, error) {
 	case req.replace && (rec.Ended || rec.Cancelled):
 		return stops, nil
 	case req.replace:
-		return journal.SamePlan(rec.Plan, req.job.Plan), nil
+		return journal.SamePlan(rec.Plan, req.job.Plan) && journal.SameTerms(rec.Plan, req.job.Plan), nil
 	// A recovery has an empty plan, which is all that Cancel can name it by.
 	case req.job == nil || (req.cancel || req.job.Recovering == rec.Recovering) && journal.SamePlan(rec.Plan, req.job.Plan):
 		return !rec.Ended || !req.again, nil
@@ -183,7 +183,7 @@ func (x *Runner) load(ctx context.Context, s *session, cfg Config, req request) 
 	}
 	s.locked(func() {
 		if unfinished && s.engine != nil {
-			run.Succeed(s.engine)
+			run.ContinueFrom(s.engine)
 		}
 		s.rec, s.engine, s.policy = rec, run, cfg.Policy
 	})

@@ -310,14 +310,14 @@ func (r *Run) queueSuccessor(m *move, seen observation) {
 	r.sched.stale = true
 }
 
-// Succeed has r, the run of a record that replaces old's, go on from what old
+// ContinueFrom has r, the run of a record that replaces old's, go on from what old
 // has measured, so that a replacement resets no clock and repeats no event.
-func (r *Run) Succeed(old *Run) {
+func (r *Run) ContinueFrom(old *Run) {
 	r.totals.arrived, r.totals.copying, r.totals.began = old.totals.arrived+old.totals.copied, old.totals.copying, old.totals.began
 	r.cluster.gate, r.cluster.laggedAtFirst, r.cluster.removals = old.cluster.gate, old.cluster.laggedAtFirst, old.cluster.removals
 	for _, was := range old.moves.in(active) {
 		for m := r.moves.byID[was.ID()]; m != nil; m = m.earlier {
-			if m.phase == active && was.Started {
+			if m.phase == active && was.Started && was.Origin != journal.Leftover {
 				r.setGauges(m, was.net, was.local, false)
 				m.progress, m.announced, m.stalledSince, m.accepted = was.progress, was.announced, was.stalledSince, was.accepted
 			}

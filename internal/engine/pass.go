@@ -48,7 +48,12 @@ type task struct {
 
 // Pass begins a pass: observe, decide, record, act.
 func (r *Run) Pass(now time.Time) Output {
-	return r.begin(now, r.consultFirst, r.lookAtActive, r.closeReadings, r.takeSteps, r.tendCuts, r.survey, r.giveUp, r.admit, r.syncConfigs, r.act, r.finish)
+	return r.begin(now,
+		r.consultFirst, r.lookAtActive, r.closeReadings, // observe the changes in flight, and decide their steps
+		r.takeSteps, r.tendCuts, // steps on topics
+		r.widenWindow, r.survey, r.narrowWindow, r.giveUp, r.admit, // choose the changes to start
+		r.syncConfigs, r.act, r.finish,
+	)
 }
 
 // Look begins a pass that only observes, for an up-to-date [Run.Status].

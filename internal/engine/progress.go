@@ -172,7 +172,6 @@ func (r *Run) closeReadings() {
 		}
 		l.closed = 0
 	}
-	r.adaptWindow()
 }
 
 func seconds(s float64) time.Duration {

@@ -23,18 +23,18 @@ func withDefaults(w journal.Window) journal.Window {
 	return w
 }
 
-// adaptWindow doubles the default limit of a full link whose copies are not held
+// adapts reports whether the link's limit is the default, and so may change.
+func (s *scheduler) adapts(l *link) bool {
+	return l.direction == sending && s.given.Out == 0 || l.direction == receiving && s.given.In == 0
+}
+
+// widenWindow doubles the default limit of a full link whose copies are not held
 // back by any throttle. A copy gains at most 1 MiB with each fetch, so a few at
-// once may not fill a high rate. Strain on the cluster undoes the widening.
-func (r *Run) adaptWindow() {
-	s := &r.sched
-	adapts := func(l *link) bool { return [directions]int{s.given.Out, s.given.In, 1}[l.direction] == 0 }
-	healthy, judge := r.cluster.gate == "" && !r.cluster.strained, false
+// once may not fill a high rate.
+func (r *Run) widenWindow() {
+	s, judge := &r.sched, false
 	for _, l := range s.links {
-		if !healthy && adapts(l) {
-			l.limit = defaultLimit
-		}
-		if !healthy || !adapts(l) || l.slots < l.limit || l.queued == 0 || l.limit == widestLimit {
+		if !s.adapts(l) || l.slots < l.limit || l.queued == 0 || l.limit == widestLimit {
 			l.widened = r.now
 		}
 		judge = judge || r.now.Sub(l.widened) >= widenInterval && l.underRate()
@@ -51,6 +51,19 @@ func (r *Run) adaptWindow() {
 			if r.now.Sub(l.widened) >= widenInterval && l.underRate() {
 				l.limit, l.widened, s.changed = 2*l.limit, r.now, true
 			}
+		}
+	}
+}
+
+// narrowWindow undoes the widening while the cluster is unhealthy. It comes after
+// the survey that a widening calls for, and before anything is admitted.
+func (r *Run) narrowWindow() {
+	if r.cluster.gate == "" && !r.cluster.strained {
+		return
+	}
+	for _, l := range r.sched.links {
+		if r.sched.adapts(l) {
+			l.limit, l.widened = defaultLimit, r.now
 		}
 	}
 }

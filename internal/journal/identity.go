@@ -2,14 +2,15 @@ package journal
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/kmove/kmove/plan"
 )
 
 // SamePlan reports whether two plans ask for the same thing. It ignores the
-// order of their changes, and what only describes a plan: sizes, traffic,
-// priorities, reasons, bounds, shortfalls, hazards and warnings.
+// order of their changes, what [SameTerms] compares, and what only describes a
+// plan: sizes, traffic, reasons, bounds, shortfalls, hazards and warnings.
 func SamePlan(a, b plan.Plan) bool {
 	for topic, id := range a.TopicIDs {
 		if differ(id, b.TopicIDs[topic]) {
@@ -28,6 +29,21 @@ func SamePlan(a, b plan.Plan) bool {
 			// A stored plan holds whole milliseconds, as Kafka does.
 			return x.Topic == y.Topic && x.Local == y.Local && x.To.Size == y.To.Size && x.To.Time.Value.Milliseconds() == y.To.Time.Value.Milliseconds()
 		})
+}
+
+// SameTerms reports whether two plans with the same changes are to be run alike:
+// under the same disk ceiling and rules, and with the same priorities.
+func SameTerms(a, b plan.Plan) bool {
+	priorities := func(p plan.Plan) map[plan.PartitionID]int {
+		given := map[plan.PartitionID]int{}
+		for i := range p.Changes {
+			if c := &p.Changes[i]; c.Priority != 0 {
+				given[c.ID()] = c.Priority
+			}
+		}
+		return given
+	}
+	return a.MaxDiskFill == b.MaxDiskFill && reflect.DeepEqual(a.Rules, b.Rules) && maps.Equal(priorities(a), priorities(b))
 }
 
 // differ reports whether two ids are both known and are not the same.
