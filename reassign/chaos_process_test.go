@@ -195,6 +195,9 @@ func (c *chaos) run() {
 	if c.leaky = c.chance(0.3); !c.leaky && c.chance(0.8) {
 		c.scheduleReplacements()
 	}
+	if c.referee.impatient = c.chance(0.25); c.referee.impatient {
+		c.cfg.StallLimit = time.Second + c.within(20*time.Second)
+	}
 	for range 5000 {
 		born := c.Elapsed()
 		p, s, err := c.live(0)

@@ -1,6 +1,7 @@
 package reassign_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -15,7 +16,10 @@ import (
 	"github.com/kmove/kmove/throttle"
 )
 
-var chaosSeeds = flag.Int("seeds", 100, "how many seeds TestChaos runs")
+var (
+	chaosSeeds = flag.Int("seeds", 100, "how many seeds the chaos tests run")
+	firstSeed  = flag.Int("first-seed", 0, "the seed that they start from")
+)
 
 // storm is how long faults last. It is shorter than the executor's patience
 // with a leader, so that every change that nobody meddles with must succeed.
@@ -23,10 +27,68 @@ const storm = 4 * time.Minute
 
 // TestChaos runs the executor on random plans under random faults, replaces the
 // plans, and kills or pauses the executor before and after writes of every kind.
-// Replay one seed with -v -run 'TestChaos/^17$'.
+// Replay one seed with -v -run TestChaos -first-seed 17 -seeds 1.
 func TestChaos(t *testing.T) {
-	for seed := range *chaosSeeds {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { newChaos(t, uint64(seed)).run() })
+	eachSeed(t, (*chaos).run)
+}
+
+// TestNoRunWaitsForEver has brokers die or lag for good under random plans. With
+// a stall limit the run must end all the same, and once the brokers are back one
+// more call must leave nothing moving and every config as it was.
+func TestNoRunWaitsForEver(t *testing.T) {
+	eachSeed(t, func(c *chaos) {
+		const limit = 3 * time.Minute
+		c.cfg.StallLimit, c.cfg.PollInterval = limit, 8*time.Second
+		broken := c.replicas(1 + c.rnd.IntN(2))
+		for _, b := range broken {
+			c.After(time.Second+c.within(2*time.Minute), func() {
+				if c.chance(0.7) {
+					c.must(c.Kill(b))
+				} else {
+					c.must(c.SetLagging(b, true))
+				}
+			})
+		}
+		var x *reassign.Runner
+		replaceAt := c.Elapsed() + c.within(4*limit)
+		c.cfg.OnStatus = func(s reassign.Status) {
+			if c.Elapsed() > replaceAt && !s.Ended {
+				replaceAt = c.Elapsed() + c.within(20*limit)
+				p := c.redirection()
+				// A change that involves a broken broker could have the whole plan refused.
+				p.Changes = slices.DeleteFunc(p.Changes, func(ch plan.Change) bool { return slices.ContainsFunc(broken, ch.To.Has) })
+				_, _ = x.Replace(c.t.Context(), p) // it may still be refused
+			}
+			if c.Elapsed() > 3*time.Hour {
+				c.t.Fatalf("the run does not end: %+v", s)
+			}
+		}
+		x = c.runner()
+		if s, err := x.Apply(c.t.Context(), c.plan); s.Started && !s.Ended {
+			c.t.Fatalf("the run stopped as %+v: %v", s, err)
+		} else if !s.Started {
+			return // a broker died before the plan was checked
+		}
+		for _, b := range broken {
+			c.must(errors.Join(c.Restart(b), c.SetLagging(b, false)))
+		}
+		c.Advance(time.Minute)
+		if s, err := x.Resume(c.t.Context()); !s.Ended || len(s.Owed) > 0 {
+			c.t.Fatalf("the clean-up stopped as %+v: %v", s, err)
+		}
+		c.wantClean()
+		for _, p := range c.State().Partitions {
+			if p.Moving() || len(p.FutureDirs) > 0 {
+				c.t.Errorf("still moving: %+v", p)
+			}
+		}
+	})
+}
+
+func eachSeed(t *testing.T, test func(*chaos)) {
+	t.Helper()
+	for seed := *firstSeed; seed < *firstSeed+*chaosSeeds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { test(newChaos(t, uint64(seed))) })
 	}
 }
 

@@ -32,9 +32,10 @@ type referee struct {
 	first   []byte
 	claimed map[reassign.Setting]bool
 	// changes holds those of all the plans that were proposed, in order.
-	changes   map[plan.PartitionID][]plan.Change
-	topicIDs  map[string]bool
-	cancelled bool
+	changes  map[plan.PartitionID][]plan.Change
+	topicIDs map[string]bool
+	// cancelled says that the run is being cancelled, and impatient that it has a stall limit.
+	cancelled, impatient bool
 	// outdated says that a pause has made the present pass's look old. late says
 	// that the next write goes out whatever its context says, and leaked that one has.
 	outdated, late, leaked bool
@@ -186,7 +187,7 @@ func (r *referee) Reassign(ctx context.Context, targets []admin.Target) []error 
 		if was.Moving() && !t.Cancel && !slices.Equal(t.Replicas, was.To().Replicas) {
 			r.foul(id, "a new target for a moving partition", was)
 		}
-		if t.Cancel && !r.cancelled && !r.meddled[id] && !r.unwanted(was) {
+		if t.Cancel && !r.cancelled && !r.impatient && !r.meddled[id] && !r.unwanted(was) {
 			r.foul(id, "a copy that every plan wants was cancelled", was)
 		}
 		if len(is.ISR) < min(before.Topics[id.Topic].MinISR, len(was.ISR), len(is.To().Replicas)) {
@@ -316,12 +317,13 @@ func (r *referee) judge(s reassign.Status, err error) {
 		if !slices.Equal(from, is.Replicas) || !slices.Equal(to, was.Replicas) {
 			r.foul(id, fmt.Sprintf("the rollback takes it from %v to %v, and it began at %v", from, to, was.Replicas), is)
 		}
-		if i := slices.IndexFunc(run.Plan.Changes, mine); i >= 0 && !run.Cancelled {
+		gaveUp := slices.ContainsFunc(s.Moves, func(m reassign.Move) bool { return m.Partition == id && m.GaveUp })
+		if i := slices.IndexFunc(run.Plan.Changes, mine); i >= 0 && !run.Cancelled && !gaveUp {
 			r.wantArrived(run.Plan.Changes[i], is)
 		}
 	}
 	for _, m := range s.Moves {
-		if !r.meddled[m.Partition] {
+		if !r.meddled[m.Partition] && (!m.GaveUp || !r.impatient) {
 			t.Errorf("nobody meddled with %+v", m)
 		}
 	}
