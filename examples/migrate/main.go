@@ -24,8 +24,6 @@ import (
 	"github.com/kmove/kmove/throttle"
 )
 
-const maxDiskFill = 0.85
-
 // migration plans each step against the cluster as the step before leaves it.
 func migration(c plan.Cluster, topic string, retired logdir.Dir) (plan.Plan, error) {
 	// A snapshot is plain data. Cordoning the disk in a copy keeps new replicas off it.
@@ -35,11 +33,12 @@ func migration(c plan.Cluster, topic string, retired logdir.Dir) (plan.Plan, err
 		broker.LogDirs[i].Cordoned = true
 	}
 
-	raise, err := plan.AddReplicas(c, plan.ReplicaOptions{Factor: 3, Topics: plan.Scope{Include: []string{topic}}, MaxDiskFill: maxDiskFill})
+	c.Rules.MaxDiskFill = 0.85 // for both planners
+	raise, err := plan.AddReplicas(c, plan.ReplicaOptions{Factor: 3, Topics: plan.Scope{Include: []string{topic}}})
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	retire, err := logdir.Empty(c.After(raise), logdir.EmptyOptions{Dirs: []logdir.Dir{retired}, MaxDiskFill: maxDiskFill})
+	retire, err := logdir.Empty(c.After(raise), logdir.EmptyOptions{Dirs: []logdir.Dir{retired}})
 	if err != nil {
 		return plan.Plan{}, err
 	}
