@@ -101,7 +101,7 @@ func TestTheWayAFileIsSavedChangesNothing(t *testing.T) {
 			"spaces":               strings.ReplaceAll(clean, "\t", " "),
 			"wide spaces":          strings.ReplaceAll(clean, "\t", "    "),
 			"comments":             "// why\n" + strings.ReplaceAll(clean, "\n", ` // "replicas": [9]`+"\n"),
-			"comments as keys":     strings.ReplaceAll(clean, `{"version":`, `{"_comment":"a","_comment":"b","version":`),
+			"comments as keys":     strings.ReplaceAll(clean, `{"version":1,"partitions"`, `{"_comment":"a","_comment":"b","version":1,"partitions"`),
 			"quoted numbers":       strings.NewReplacer("[1,2]", `["1","2"]`, `:0,`, `:"0",`, `: 0,`, `: "0",`, `:1000,`, `:"1000",`).Replace(clean),
 			"numbers with a point": strings.ReplaceAll(clean, "[1,2]", "[1.0,2.0]"),
 			"no-break spaces":      strings.NewReplacer("rack c has one broker", "rack c has one broker", " ", "\u00a0").Replace(clean),
