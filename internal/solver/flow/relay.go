@@ -1,5 +1,10 @@
 package flow
 
+import (
+	"cmp"
+	"slices"
+)
+
 // relay moves excess between brokers in bulk, along ways that are free at the
 // present prices.
 //
@@ -11,6 +16,7 @@ type relay struct {
 	*network
 	level []int32 // the fewest links from an excess
 	tried []int   // how many links have been ruled out at these levels
+	cheapest [][]int32 // see cheapestBrokers
 }
 
 // link notes that a unit could get to a broker through an item: a cell, or a slot
@@ -39,10 +45,9 @@ func (n *network) items() int {
 	return len(n.nodes) - 2*len(n.Brokers)
 }
 
-// relayIfDue is to be called after each push. Slots that may roam need no relay
-// while there are no cells, since nearly any of them will do.
+// relayIfDue is to be called after each push.
 func (n *network) relayIfDue(p *pace) {
-	if p.pushes++; n.cells == nil && n.roam || n.work-p.start <= p.wait {
+	if p.pushes++; n.work-p.start <= p.wait {
 		return
 	}
 	searched, excess := n.work-p.start, n.surplus()
@@ -64,7 +69,7 @@ func (n *network) relay() {
 	for v := range n.links {
 		n.links[v] = n.links[v][:0]
 	}
-	r := relay{n, make([]int32, first), make([]int, first)}
+	r := relay{n, make([]int32, first), make([]int, first), n.cheapestBrokers()}
 	n.relays++
 	n.short, _ = n.shortBrokers()
 	items := n.items()
@@ -91,15 +96,45 @@ func (r *relay) noteCell(v int32) {
 	}
 }
 
-// noteSlot adds the links of slot s to the other brokers that it is offered.
+// noteSlot adds the links of slot s to the other brokers that it is offered, and
+// to one broker of each group that it may roam to.
 func (r *relay) noteSlot(s int32) {
-	if p, from := r.owner[s], r.chosen.At[s]; p != none {
-		for _, to := range r.offers.Of(p) {
-			if r.work++; r.mayMove(s, from, to) {
-				r.links[from] = append(r.links[from], link{to, s})
-			}
+	p, from := r.owner[s], r.chosen.At[s]
+	if p == none || r.band[from] != r.within {
+		return
+	}
+	note := func(to int32) {
+		if r.work++; r.mayMove(s, from, to) {
+			r.links[from] = append(r.links[from], link{to, s})
 		}
 	}
+	for _, to := range r.offers.Of(p) {
+		note(to)
+	}
+	for _, g := range r.roams(r.rule(p)) {
+		if brokers := r.cheapest[g.number]; len(brokers) > 0 {
+			note(brokers[(int(p)+r.relays)%len(brokers)])
+		}
+	}
+}
+
+// cheapestBrokers lists by group its brokers in the present band that have the
+// lowest price, or those of them that are short if any is. Roaming to a dearer
+// one is rarely free.
+func (n *network) cheapestBrokers() [][]int32 {
+	cheapest := make([][]int32, len(n.groups))
+	compare := func(a, b int32) int {
+		u, v := &n.nodes[a], &n.nodes[b]
+		return cmp.Or(cmp.Compare(u.price, v.price), cmp.Compare(max(-1, min(0, u.excess)), max(-1, min(0, v.excess))))
+	}
+	for i, g := range n.groups {
+		brokers := slices.DeleteFunc(slices.Clone(g.brokers), func(b int32) bool { return n.band[b] != n.within })
+		if len(brokers) > 0 {
+			best := slices.MinFunc(brokers, compare)
+			cheapest[i] = slices.DeleteFunc(brokers, func(b int32) bool { return compare(b, best) > 0 })
+		}
+	}
+	return cheapest
 }
 
 // mayMove reports whether slot s is free to go between two brokers of one band.

@@ -206,7 +206,9 @@ func (n *network) reach(v int32, dist int64, from, via int32) {
 	n.work++
 	// No arc is cheaper than its prices say. Were one so, a settled node must still
 	// keep its label: that is what makes every search and every path end.
-	dist = max(dist, n.depth)
+	if dist = max(dist, n.depth); n.probing && dist > 0 {
+		return
+	}
 	l := &n.nodes[v].label
 	known := l.round == n.round
 	if known && l.dist <= dist || n.pulling && n.isBroker(v) {
@@ -316,6 +318,7 @@ func (n *network) followFlow(v int32, base int64) {
 // replaced by a better one. A path therefore has no shortcut, which is what lets
 // it move two slots of one partition without breaking the spread over racks.
 func (n *network) moveSlot(s, v int32, base int64) {
+	n.work++
 	p, from := n.owner[s], n.chosen.At[s]
 	held, topic, r := n.chosen.Of(p), int32(0), n.rule(p)
 	if n.cells != nil {

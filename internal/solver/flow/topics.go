@@ -55,9 +55,12 @@ func (n *network) spread(limit int) bool {
 	for lopsided := n.lopsided(); lopsided && int(stride)*batchGrowth*leastSample < min(n.Topics(), cells/len(n.Brokers)); {
 		stride *= batchGrowth
 	}
-	for ; stride > 0; stride /= batchGrowth {
+	for first := stride; stride > 0; stride /= batchGrowth {
 		inBatch := func(t int32) bool { return t%stride == 0 && n.cells[t].rows == nil }
 		worst, _ = n.survey(inBatch, func(c *census) { n.addCells(c, levelled) })
+		if stride < first {
+			worst = 0 // the prices that the last batch found are near enough
+		}
 		if !n.refine(worst, limit) {
 			return false
 		}
