@@ -83,6 +83,6 @@ func (m *model) mixing(l solver.Layout, aim Aim, opts Options) flow.Mixing {
 	return flow.Mixing{
 		Loads: m.flowLoads(l, aim), Tolerance: cmp.Or(opts.Tolerance, DefaultTolerance),
 		LeastBytes: aim.Has(ByBytes) || opts.Budget.Bytes.Known,
-		KeepFirsts: aim&(ByEgress|ByCPU) != 0 || opts.Budget.LeaderChanges.Known,
+		KeepFirsts: m.leadersChosen(aim) || opts.Budget.LeaderChanges.Known,
 	}
 }

@@ -24,24 +24,3 @@ func Beyond(k, share int32) int64 {
 	}
 	return 0
 }
-
-// Shares returns each topic's even share of a broker in l, rounded up.
-func (m *Model) Shares(l Layout) []int32 {
-	brokers, starts := 0, m.TopicStarts()
-	for _, b := range m.Brokers {
-		if b.Role.Balanced() {
-			brokers++
-		}
-	}
-	shares := make([]int32, len(starts)-1)
-	for t := range shares {
-		shares[t] = int32((len(l.Span(starts[t], starts[t+1]))-1)/max(1, brokers) + 1)
-	}
-	return shares
-}
-
-// Harm returns what it adds to the cost of a topic's spread, given its share,
-// to move an entry between brokers that hold the given numbers of it.
-func Harm(share, from, to int32) int64 {
-	return 2*int64(to+1-from) + Beyond(to+1, share) - Beyond(from, share)
-}
