@@ -15,11 +15,11 @@ type chooser struct {
 	price    []int64 // by broker
 	least    []int64 // by group, the lowest price of its brokers
 	cheapest int64   // the lowest of those
-	// rank orders brokers that are otherwise equal, the lowest first.
-	rank func(b int32) int64
+	// rank orders brokers that are otherwise equal, the lowest first. It may be nil.
+	rank []int64
 }
 
-func (n *network) newChooser(rank func(b int32) int64) *chooser {
+func (n *network) newChooser(rank []int64) *chooser {
 	return &chooser{n, make([]int64, len(n.Brokers)), make([]int64, len(n.groups)), 0, rank}
 }
 
@@ -94,15 +94,15 @@ func (c *chooser) best(r *rule, first, end int32, held []int32) int32 {
 		}
 		for _, b := range g.brokers {
 			v := c.price[b] + c.moveCost
-			if !beats(s, v, roams) || slices.Contains(held, b) {
+			if roams && c.rank[b] >= rank && !beats(s, v, false) || !beats(s, v, roams) || slices.Contains(held, b) {
 				continue
 			}
 			if c.rank == nil {
 				if best, least, cost = b, s, v; c.price[b] == c.least[g.number] {
 					break
 				}
-			} else if k := c.rank(b); k < rank || beats(s, v, false) {
-				best, least, cost, roams, rank = b, s, v, true, k
+			} else {
+				best, least, cost, roams, rank = b, s, v, true, c.rank[b]
 			}
 		}
 	}
@@ -115,7 +115,7 @@ func (c *chooser) prefers(i, best, first, end int32) bool {
 	if other := c.terms[first+int32(slices.Index(c.offers.At[first:end], best))]; other != c.terms[i] {
 		return c.terms[i] < other
 	}
-	return c.rank(c.offers.At[i]) < c.rank(best)
+	return c.rank[c.offers.At[i]] < c.rank[best]
 }
 
 // seed guesses the prices, and lets each partition choose by them. Any guess
@@ -123,14 +123,11 @@ func (c *chooser) prefers(i, best, first, end int32) bool {
 // their surplus to the others.
 func (n *network) seed() {
 	load, inTopic := make([]int32, len(n.Brokers)), make([]int32, len(n.Brokers))
-	count := func(counts []int32, first, end, delta int32) {
-		for i := n.offers.Start[first]; i < n.offers.Start[end]; i++ {
-			if n.terms[i] <= free {
-				counts[n.offers.At[i]] += delta
-			}
+	for i, b := range n.offers.At {
+		if n.terms[i] <= free {
+			load[b]++
 		}
 	}
-	count(load, 0, int32(n.offers.Len()), 1)
 	expected, busier := n.expectedShares(), make([]int64, len(n.Brokers))
 	for i, b := range solver.Sorted(len(busier), func(a, b int32) int { return cmp.Compare(n.Brokers[a].Elsewhere, n.Brokers[b].Elsewhere) }) {
 		if n.Brokers[b].Elsewhere > 0 {
@@ -139,11 +136,30 @@ func (n *network) seed() {
 	}
 	// A price would drive partitions to their spare brokers for no reason.
 	guess := n.aims.Count && !slices.Contains(n.terms, spare)
-	var shares []solver.Share // of the topic in hand
-	c := n.newChooser(func(b int32) int64 {
+	c := n.newChooser(make([]int64, len(n.Brokers)))
+	// count changes what a broker has in all, and beyond its share of the topic in
+	// hand. Brokers within their share rank first, then by the topic, then by load.
+	count := func(b, all, ofTopic int32) {
+		load[b], inTopic[b] = load[b]+all, inTopic[b]+ofTopic
 		over := int64(load[b] - expected[b].Low)
-		return min(1, max(0, over))<<61 + int64(inTopic[b]-shares[b].Low)<<36 + over<<10 + busier[b]
-	})
+		c.rank[b] = min(1, max(0, over))<<61 + int64(inTopic[b])<<36 + over<<10 + busier[b]
+	}
+	countKept := func(first, end, all, ofTopic int32) {
+		for i := n.offers.Start[first]; i < n.offers.Start[end]; i++ {
+			if n.terms[i] <= free {
+				count(n.offers.At[i], all, ofTopic)
+			}
+		}
+	}
+	owed := make([][]int32, len(n.shares.Rows)) // by row, the brokers whose share is at least one
+	for b := range int32(len(n.Brokers)) {
+		count(b, 0, 0)
+		for row, shares := range n.shares.Rows {
+			if shares[b].Low > 0 {
+				owed[row] = append(owed[row], b)
+			}
+		}
+	}
 	for _, b := range n.ranked {
 		if guess && load[b] > expected[b].Low {
 			c.price[b], n.nodes[b].price = 1, 1
@@ -152,22 +168,25 @@ func (n *network) seed() {
 	c.priced()
 	for t := range len(n.topics) - 1 {
 		first, end := n.topics[t], n.topics[t+1]
-		shares = n.shares.Of(int32(t))
-		count(inTopic, first, end, 1)
+		shares, owed := n.shares.Of(int32(t)), owed[n.shares.RowOf[t]]
+		for _, b := range owed {
+			count(b, 0, -shares[b].Low)
+		}
+		countKept(first, end, 0, 1)
 		for p := first; p < end; p++ {
-			count(load, p, p+1, -1)
-			count(inTopic, p, p+1, -1)
+			countKept(p, p+1, -1, -1)
 			chosen, pins := c.choose(p, n.chosen.Of(p)[:0])
 			for i, b := range chosen {
-				load[b]++
-				inTopic[b]++
+				count(b, 1, 1)
 				if n.owner[int(n.slots[p])+i] = p; i < pins {
 					n.owner[int(n.slots[p])+i] = none
 				}
 			}
 		}
-		for _, b := range n.chosen.Span(first, end) {
-			inTopic[b] = 0
+		for _, brokers := range [...][]int32{owed, n.chosen.Span(first, end)} {
+			for _, b := range brokers {
+				count(b, 0, -inTopic[b])
+			}
 		}
 	}
 	for _, b := range n.ranked {
