@@ -110,9 +110,9 @@ func (x *mixer) slots(wanted func(s int32) bool) (slots []int32) {
 	return slots
 }
 
-// looks returns how many candidates each of so many replicas may be shown.
-func (x *mixer) looks(replicas int) int {
-	return min(mostLooks, max(leastLooks, (mixWork+mixWorkPerSlot*len(x.owner))/max(1, 4*replicas)))
+// looks returns how many candidates each of so many replicas of l may be shown.
+func looks(l solver.Layout, replicas int) int {
+	return min(mostLooks, max(leastLooks, (mixWork+mixWorkPerSlot*len(l.At))/max(1, 4*replicas)))
 }
 
 func (x *mixer) tired() bool { return x.work > mixWork+mixWorkPerSlot*len(x.owner) }

@@ -35,7 +35,8 @@ func SpreadFollowers(m *solver.Model, l solver.Layout, opts Mixing, eager bool) 
 	}
 	var twice int32
 	if eager {
-		twice = max(0, x.movers()/twiceParts-x.surplusMoves())
+		movers, surplus := countMoves(m, l)
+		twice = int32(max(0, movers/twiceParts-surplus))
 	}
 	x.spreadFollowers(pairs, true, twice)
 	x.arrange()
@@ -55,7 +56,7 @@ func (x *mixer) spreadFollowers(ps *pairs, anyMover bool, twice int32) {
 		heavy := x.slots(func(s int32) bool { return (anyMover || x.copied[s]) && x.heavy(ps, s) })
 		// The allowance of surplus moves must not go to the first topics alone.
 		x.rng.Shuffle(len(heavy), func(i, j int) { heavy[i], heavy[j] = heavy[j], heavy[i] })
-		looks := min(x.looks(len(heavy)), 4*leastLooks)
+		looks := min(looks(x.layout, len(heavy)), 4*leastLooks)
 		done = false
 		for _, s := range heavy {
 			try := func(t int32) bool {

@@ -16,7 +16,9 @@ const (
 	loanParts, changeParts = 100, 5000
 	// Beyond the first fewMovers partitions that move, one in rareParts may be left
 	// to copy several replicas.
-	fewMovers, rareParts = 500, 25
+	fewMovers, rareParts = 500, 11
+	// A loan is not repaid unless each replica can be shown this many candidates.
+	looksToRepay = 40
 	// Thinning ends after thinPatience passes in a row that gain nothing.
 	thinPatience = 3
 )
@@ -28,8 +30,13 @@ const (
 // A replica of a partition that copies several goes back home, and another
 // partition on that broker makes the move in its place.
 func ThinMoves(m *solver.Model, l solver.Layout, opts Mixing) {
+	movers, surplus := countMoves(m, l)
+	allowed := max(0, movers-fewMovers) / rareParts
+	if surplus <= allowed || opts.LeastBytes && looks(l, 2*surplus) < looksToRepay {
+		return
+	}
 	x := newMixer(m, l, opts)
-	if x == nil || x.thinEnough(x.surplusMoves()) {
+	if x == nil {
 		return
 	}
 	// The least copying leaves brokers at the edge of their tolerance, where only
@@ -41,18 +48,18 @@ func ThinMoves(m *solver.Model, l solver.Layout, opts Mixing) {
 	}
 	loan := copied / loanParts
 	x.spare = loan
-	best, least := slices.Clone(l.At), x.surplusMoves()
-	for idle := 0; idle < thinPatience && !x.thinEnough(least) && !x.tired(); idle++ {
+	best, least := slices.Clone(l.At), surplus
+	for idle := 0; idle < thinPatience && least > allowed && !x.tired(); idle++ {
 		staying, crowded := x.staying(), x.arrivals(2)
 		for _, s := range crowded {
 			if x.moves[x.owner[s]] > 1 {
-				x.sendHome(s, staying, x.looks(len(crowded)), idle > 0)
+				x.sendHome(s, staying, looks(l, len(crowded)), idle > 0)
 			}
 		}
 		if x.LeastBytes {
 			x.repay(loan, staying)
 		}
-		if now := x.surplusMoves(); now < least && (!x.LeastBytes || loan-x.spare <= copied/changeParts) {
+		if _, now := countMoves(m, l); now < least && (!x.LeastBytes || loan-x.spare <= copied/changeParts) {
 			copy(best, l.At)
 			least, idle = now, -1
 		}
@@ -61,25 +68,21 @@ func ThinMoves(m *solver.Model, l solver.Layout, opts Mixing) {
 	x.arrange()
 }
 
-// thinEnough reports whether so many surplus moves are too few to matter.
-func (x *mixer) thinEnough(surplus int32) bool {
-	return surplus <= max(0, x.movers()-fewMovers)/rareParts
-}
-
-// movers counts the partitions that copy anything.
-func (x *mixer) movers() (n int32) {
-	for _, moves := range x.moves {
-		n += min(1, max(0, moves))
+// countMoves counts the partitions that copy anything in l, and the copies that
+// are not the first of their partition.
+func countMoves(m *solver.Model, l solver.Layout) (movers, surplus int) {
+	for p := range int32(l.Len()) {
+		home, copies := m.Home.Of(p), 0
+		for _, b := range l.Of(p) {
+			if !slices.Contains(home, b) {
+				copies++
+			}
+		}
+		if copies > 0 && !m.Fixed[p] && !slices.ContainsFunc(l.Of(p), func(b int32) bool { return mustLeave(m, p, b) }) {
+			movers, surplus = movers+1, surplus+copies-1
+		}
 	}
-	return n
-}
-
-// surplusMoves counts the moves that are not the first of their partition.
-func (x *mixer) surplusMoves() (sum int32) {
-	for _, moves := range x.moves {
-		sum += max(0, moves-1)
-	}
-	return sum
+	return movers, surplus
 }
 
 // sendHome makes the best exchange that it finds for slot s. With passOn, it may
@@ -120,7 +123,7 @@ func (x *mixer) repay(loan int64, staying [][]int32) {
 		s := arrivals[i]
 		p, best := x.owner[s], int32(none)
 		smallest := x.Size[p]
-		x.sampleHomes(staying, s, min(2*leastLooks, x.looks(len(arrivals))), func(t int32) bool {
+		x.sampleHomes(staying, s, min(2*leastLooks, looks(x.layout, len(arrivals))), func(t int32) bool {
 			if q := x.owner[t]; x.Size[q] < smallest && x.moves[q] < x.moves[p] && x.mayExchange(s, t) {
 				best, smallest = t, x.Size[q]
 			}
