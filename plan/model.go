@@ -37,6 +37,8 @@ type model struct {
 	policies []*rules.Policy // by topic
 	// degraded says, by partition, that a replica is on an offline broker or log dir.
 	degraded []bool
+	// failing says, by broker, that it or one of its log dirs is offline.
+	failing []bool
 	// blocked says why partitions that should change were found unable to,
 	// by their place in cluster.Partitions.
 	blocked map[int32]rules.Refusal
@@ -118,9 +120,9 @@ func (m *model) addPartitions(selected map[string]bool) {
 	m.Home = solver.NewLayout(len(all), 3*len(all))
 	m.Topic, m.Fixed, m.degraded = make([]int32, len(all)), make([]bool, len(all)), make([]bool, len(all))
 	m.Size, m.Traffic = make([]int64, len(all)), make([]float64, len(all))
-	failing := make([]bool, len(m.brokers))
+	m.failing = make([]bool, len(m.brokers))
 	for b, broker := range m.brokers {
-		failing[b] = broker.Offline || slices.ContainsFunc(broker.LogDirs, func(d LogDir) bool { return d.Offline })
+		m.failing[b] = broker.Offline || slices.ContainsFunc(broker.LogDirs, func(d LogDir) bool { return d.Offline })
 	}
 	var topics []string
 	for i, at := range m.order {
@@ -131,7 +133,7 @@ func (m *model) addPartitions(selected map[string]bool) {
 		for _, id := range p.Replicas {
 			if b := m.index.Find(id); !slices.Contains(p.Removing, id) {
 				m.Home.At = append(m.Home.At, b)
-				m.degraded[i] = m.degraded[i] || (failing[b] || p.Offline != nil) && p.lost(m.book, id)
+				m.degraded[i] = m.degraded[i] || m.offline(p, b)
 			}
 		}
 		m.Home.End()
@@ -156,13 +158,18 @@ func (m *model) led(p *Partition) bool {
 
 // healthy reports whether a broker's replica of p is online and in sync.
 func (m *model) healthy(p *Partition, b int32) bool {
-	id := m.brokers[b].ID
-	return (p.ISR == nil || slices.Contains(p.ISR, id)) && !p.lost(m.book, id)
+	return (p.ISR == nil || slices.Contains(p.ISR, m.index.IDs[b])) && !m.offline(p, b)
+}
+
+// offline reports whether a broker's replica of p is offline. It spares most
+// replicas a look at the rulebook.
+func (m *model) offline(p *Partition, b int32) bool {
+	return (m.failing[b] || p.Offline != nil) && p.lost(m.book, m.index.IDs[b])
 }
 
 // lost reports whether broker b holds a replica of p that is offline.
 func (m *model) lost(p, b int32) bool {
-	return m.degraded[p] && m.partition(p).lost(m.book, m.brokers[b].ID)
+	return m.degraded[p] && m.offline(m.partition(p), b)
 }
 
 // finish completes p with the changes that lead from home to l.

@@ -36,10 +36,21 @@ func (o ReplicaOptions) redirected(c Cluster, planner func(Cluster) (Plan, error
 }
 
 func (o ReplicaOptions) set(c Cluster) (Plan, error) {
-	// Raising comes first: the room that lowering frees may not be there yet when a copy starts.
-	raise, err := o.add(c)
+	m, factors, err := o.model(c)
 	if err != nil {
 		return Plan{}, err
+	}
+	grows, shrinks := false, false
+	for p, factor := range factors {
+		grows, shrinks = grows || factor > m.factor(int32(p)), shrinks || factor < m.factor(int32(p))
+	}
+	if !grows {
+		return m.lower(factors), nil
+	}
+	// Raising comes first: the room that lowering frees may not be there yet when a copy starts.
+	raise, err := m.raise(factors)
+	if err != nil || !shrinks {
+		return raise, err
 	}
 	lower, err := o.remove(c.After(raise))
 	if err != nil {
@@ -66,6 +77,11 @@ func (o ReplicaOptions) add(c Cluster) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	return m.raise(factors)
+}
+
+// raise plans what [AddReplicas] describes, given each partition's factor.
+func (m *model) raise(factors []int) (Plan, error) {
 	needs := func(p int32) bool { return factors[p] > m.factor(p) }
 	pl, err := refill{model: m, needs: needs, want: func(p int32) int { return factors[p] }}.place()
 	if err != nil {
@@ -90,6 +106,11 @@ func (o ReplicaOptions) remove(c Cluster) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	return m.lower(factors), nil
+}
+
+// lower plans what [RemoveReplicas] describes, given each partition's factor.
+func (m *model) lower(factors []int) Plan {
 	want := func(p int32) int { return min(factors[p], m.factor(p)) }
 	undone := m.unmoved(func(p int32) bool { return want(p) < m.factor(p) })
 	for p := range int32(m.Home.Len()) {
@@ -106,7 +127,7 @@ func (o ReplicaOptions) remove(c Cluster) (Plan, error) {
 		}
 	}
 	m.orderFollowers(layout)
-	return m.finish(Plan{Shortfalls: undone}, layout, because(ReasonFactor)), nil
+	return m.finish(Plan{Shortfalls: undone}, layout, because(ReasonFactor))
 }
 
 // live counts the replicas of p that are online.
