@@ -14,8 +14,8 @@ import (
 // which searches then find, but it takes none that a search could not.
 type relay struct {
 	*network
-	level []int32 // the fewest links from an excess
-	tried []int   // how many links have been ruled out at these levels
+	level    []int32   // the fewest links from an excess
+	tried    []int     // how many links have been ruled out at these levels
 	cheapest [][]int32 // see cheapestBrokers
 }
 
