@@ -255,6 +255,17 @@ func TestNewReplicasDoNotPairBrokersOff(t *testing.T) {
 	}
 }
 
+// Every partition of a leader has the same two followers, and each should stay in half.
+func TestALowerFactorKeepsDifferentFollowers(t *testing.T) {
+	for seed := range uint64(3) {
+		c := inRing(synth.Spec{Seed: seed, Partitions: 1200, Brokers: 6})
+		p, err := plan.SetReplicas(c, plan.ReplicaOptions{Factor: 2})
+		if got, best := worstFailover(c.After(p), byNumber), 300.0*5/1200; err != nil || got > 1.1*best {
+			t.Errorf("seed %d: %.3f where %.3f is best, and %v", seed, got, best, err)
+		}
+	}
+}
+
 func TestOtherPlannersKeepFailoverEven(t *testing.T) {
 	for seed := range uint64(3) {
 		rng := rand.New(rand.NewPCG(seed, 0))

@@ -131,6 +131,7 @@ func (k *rulebook) makeWay(p int32, kept []int32, want int, counts []int32, cost
 // The choice among equals goes by racks, counts and topics.
 func Shrink(m *solver.Model, want func(p int32) int, worth func(p, b int32) int) solver.Layout {
 	pr := newProblem(m, Aims{Count: true}, false)
+	pr.drops = true
 	var worths, sorted []int
 	for p := range int32(m.Home.Len()) {
 		home, n := m.Home.Of(p), want(p)

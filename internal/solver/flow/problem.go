@@ -33,6 +33,8 @@ type problem struct {
 	aims Aims
 	// blind leaves topics out of account even among equals.
 	blind bool
+	// drops says that partitions choose which of their followers to keep.
+	drops bool
 	// strict makes tangled rules count in full.
 	strict bool
 	// roam offers every open broker that the rules allow as well, on paid terms.

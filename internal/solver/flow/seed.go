@@ -8,6 +8,9 @@ import (
 	"github.com/kmove/kmove/internal/solver"
 )
 
+// A rank has what a broker holds of the topic from this bit up, and its load below.
+const topicShift = 36
+
 // chooser finds what a partition would choose if brokers charged it prices and
 // no other partition mattered.
 type chooser struct {
@@ -17,10 +20,14 @@ type chooser struct {
 	cheapest int64   // the lowest of those
 	// rank orders brokers that are otherwise equal, the lowest first. It may be nil.
 	rank []int64
+	// followed counts how often each broker was chosen beside each first replica,
+	// where that breaks ties. Of the partition in hand, the counts are in beside.
+	followed []table
+	beside   *table
 }
 
 func (n *network) newChooser(rank []int64) *chooser {
-	return &chooser{n, make([]int64, len(n.Brokers)), make([]int64, len(n.groups)), 0, rank}
+	return &chooser{network: n, price: make([]int64, len(n.Brokers)), least: make([]int64, len(n.groups)), rank: rank}
 }
 
 // priced is to be called after price changes.
@@ -115,7 +122,11 @@ func (c *chooser) prefers(i, best, first, end int32) bool {
 	if other := c.terms[first+int32(slices.Index(c.offers.At[first:end], best))]; other != c.terms[i] {
 		return c.terms[i] < other
 	}
-	return c.rank[c.offers.At[i]] < c.rank[best]
+	b := c.offers.At[i]
+	if c.beside != nil && c.rank[b]>>topicShift == c.rank[best]>>topicShift && c.beside.get(b) != c.beside.get(best) {
+		return c.beside.get(b) < c.beside.get(best)
+	}
+	return c.rank[b] < c.rank[best]
 }
 
 // seed guesses the prices, and lets each partition choose by them. Any guess
@@ -137,12 +148,17 @@ func (n *network) seed() {
 	// A price would drive partitions to their spare brokers for no reason.
 	guess := n.aims.Count && !slices.Contains(n.terms, spare)
 	c := n.newChooser(make([]int64, len(n.Brokers)))
+	for range n.Brokers {
+		if n.drops {
+			c.followed = append(c.followed, newTable(0))
+		}
+	}
 	// count changes what a broker has in all, and beyond its share of the topic in
 	// hand. Brokers within their share rank first, then by the topic, then by load.
 	count := func(b, all, ofTopic int32) {
 		load[b], inTopic[b] = load[b]+all, inTopic[b]+ofTopic
 		over := int64(load[b] - expected[b].Low)
-		c.rank[b] = min(1, max(0, over))<<61 + int64(inTopic[b])<<36 + over<<10 + busier[b]
+		c.rank[b] = min(1, max(0, over))<<61 + int64(inTopic[b])<<topicShift + 1<<(topicShift-1) + over<<10 + busier[b]
 	}
 	countKept := func(first, end, all, ofTopic int32) {
 		for i := n.offers.Start[first]; i < n.offers.Start[end]; i++ {
@@ -175,8 +191,14 @@ func (n *network) seed() {
 		countKept(first, end, 0, 1)
 		for p := first; p < end; p++ {
 			countKept(p, p+1, -1, -1)
+			if c.followed != nil {
+				c.beside = &c.followed[n.Home.Of(p)[0]]
+			}
 			chosen, pins := c.choose(p, n.chosen.Of(p)[:0])
 			for i, b := range chosen {
+				if c.beside != nil {
+					c.beside.add(b, 1)
+				}
 				count(b, 1, 1)
 				if n.owner[int(n.slots[p])+i] = p; i < pins {
 					n.owner[int(n.slots[p])+i] = none
