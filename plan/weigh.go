@@ -141,15 +141,19 @@ func (m *model) leadersChosen(aim Aim) bool {
 	return false
 }
 
+// mostRefits limits how often balancing goes on from a result that full disks held
+// back. Each time improves an aim of higher rank, and few need more than two.
+const mostRefits = 16
+
 // refit goes on from a result that full disks held back. Evening out the load
 // can make room for the aims of higher rank, which a second plan would use.
 func (w *weighing) refit(p *Plan, r balance.Result) balance.Result {
 	m, pr := *w.m, w.Problem
-	for {
+	for round := 0; ; round++ {
 		m.Home, *p = r.Layout, Plan{}
 		pr = pr.From(m.Home)
 		pr.Start = m.balanceCounts(p, w.aim, Budget{})
-		if p.Bound = (Cost{}); slices.Equal(pr.Start.At, pr.Home.At) {
+		if p.Bound = (Cost{}); slices.Equal(pr.Start.At, pr.Home.At) || round == mostRefits {
 			r.Layout = w.Arranged(r.Layout)
 			return r
 		}

@@ -95,6 +95,18 @@ func TestBalancingLoad(t *testing.T) {
 	}
 }
 
+func TestBalancingLoadKeepsEachSiteSpreadOverItsRacks(t *testing.T) {
+	// Rack b is in both sites, and the first site needs its replica on broker 3.
+	c := plantest.Cluster(t, "broker 1,2 rack=a\nbroker 3,4 rack=b\nt-0..9 1,3,4 size=10")
+	c.Rules.Topics = []plan.TopicRule{{Topics: []string{"t"}, Spread: []plan.Site{
+		{Selector: plan.Selector{IDs: []int32{1, 2, 3}}, Replicas: 2}, {Selector: plan.Selector{IDs: []int32{4}}, Replicas: 1},
+	}}}
+	p := weigh(t, c, plan.Options{Balance: plan.ByBytes})
+	if loads := c.After(p).Loads(); loads[0].Replicas != 5 || loads[2].Replicas != 10 {
+		t.Errorf("want brokers 1 and 2 to share, and broker 3 to keep all:\n%v", p)
+	}
+}
+
 func TestCapacityIsALimit(t *testing.T) {
 	for _, tt := range []struct {
 		name     string

@@ -48,6 +48,7 @@ func tinyLoaded(rng *rand.Rand) (c plan.Cluster, options [][][]int32) {
 		{Brokers: some(1, 2, 3)},
 		{Brokers: some(3, 4), Exclusive: true},
 		{Spread: []plan.Site{{Selector: some(1, 3), Replicas: 1}, {Selector: some(4), Replicas: 1}}},
+		{Spread: []plan.Site{{Selector: some(1, 2), Replicas: 1}, {Selector: some(3, 4), Replicas: 1}}},
 	}
 	if i := rng.IntN(len(rule)); i > 0 {
 		rule[i].Topics = []string{"ruled"}

@@ -71,7 +71,11 @@ func (s *search) boundGroups(banded bool) []float64 {
 // repairs returns the price of taking replicas off the brokers where they may not
 // stay, and of spreading each partition over racks as well as Start does.
 func (s *search) repairs() (sum float64) {
-	had, has := make([]int, s.Racks), make([]int, s.Racks)
+	zones := s.Racks
+	for _, policy := range s.Policies {
+		zones = max(zones, (len(policy.SiteReplicas)+1)*s.Racks)
+	}
+	had, has := make([]int, zones), make([]int, zones)
 	for p := range int32(s.Home.Len()) {
 		home, start := s.Home.Of(p), s.Start.Of(p)
 		if slices.Equal(home, start) {
@@ -79,19 +83,19 @@ func (s *search) repairs() (sum float64) {
 		}
 		leaving, lacking, crowded, fullest := 0, 0, 0, 0
 		for _, b := range start {
-			rack := s.Brokers[b].Rack
-			if has[rack]++; has[rack] == 1 {
+			zone := s.zone(p, b)
+			if has[zone]++; has[zone] == 1 {
 				lacking++
 			}
-			fullest = max(fullest, has[rack])
+			fullest = max(fullest, has[zone])
 		}
 		for _, b := range home {
-			rack := s.Brokers[b].Rack
+			zone := s.zone(p, b)
 			if !s.mayStay(p, b) && !slices.Contains(start, b) {
 				leaving++
-			} else if had[rack]++; had[rack] == 1 {
+			} else if had[zone]++; had[zone] == 1 {
 				lacking--
-			} else if had[rack] > fullest {
+			} else if had[zone] > fullest {
 				crowded++
 			}
 		}
@@ -100,7 +104,7 @@ func (s *search) repairs() (sum float64) {
 		}
 		sum += s.unit(p) * float64(max(leaving+crowded, lacking))
 		for i := range home {
-			had[s.Brokers[home[i]].Rack], has[s.Brokers[start[i]].Rack] = 0, 0
+			had[s.zone(p, home[i])], has[s.zone(p, start[i])] = 0, 0
 		}
 	}
 	return sum

@@ -148,7 +148,6 @@ func (f *facts) cause(b int32) (Cause, int32) {
 	x, in, load := &f.Brokers[b], f.band(b), f.gaugesOf(b)[f.d].load
 	heavy := load > in.hi
 	fixed, rack := f.total(func(o int32) bool { return f.Brokers[o].Rack == x.Rack })
-	racked := f.Racks > 1 && f.Choices.Start == nil
 	reachable := f.chosen[b]
 	for i := 0; f.Choices.Start == nil && i < len(f.held); i++ {
 		reachable += f.held[i] + f.led[i]
@@ -158,9 +157,9 @@ func (f *facts) cause(b int32) (Cause, int32) {
 		return Fixed, none
 	case heavy && f.largest[b].load > in.hi:
 		return Huge, f.largest[b].partition
-	case racked && (heavy && f.least > rack.hi || !heavy && f.most < rack.lo):
+	case f.racksBind && (heavy && f.least > rack.hi || !heavy && f.most < rack.lo):
 		return Rack, none
-	case racked && (heavy && f.leastFree+fixed > rack.hi || !heavy && f.mostFree+fixed < rack.lo):
+	case f.racksBind && (heavy && f.leastFree+fixed > rack.hi || !heavy && f.mostFree+fixed < rack.lo):
 		return Fixed, none
 	case f.ruled(b, heavy):
 		return Rule, none

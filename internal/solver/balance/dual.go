@@ -118,7 +118,7 @@ func (d *dual) cheapest(p int32) float64 {
 		replicas, perRack := 0, 1
 		for _, b := range at {
 			if d.sameVenue(p, a, b) {
-				replicas, perRack = replicas+1, max(perRack, d.InRack(at, d.Brokers[b].Rack))
+				replicas, perRack = replicas+1, max(perRack, d.inZone(p, b))
 			}
 		}
 		followers, leader := d.fill(d.gather(p, a), replicas, perRack)

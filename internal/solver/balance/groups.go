@@ -11,8 +11,9 @@ type groups struct {
 	members [][]int32
 	groupOf []int32 // by broker; one that is not balanced has a group too
 	poolOf  []*pool // by broker; nil if it is not balanced
-	// byRack says, by group, that it is one rack.
-	byRack []bool
+	// racksBind says that no move changes how many replicas a partition has in its
+	// fullest rack or its emptiest.
+	racksBind bool
 	// venues has an entry for each policy and broker.
 	venues []*venue
 	// crowded marks the partitions that a budget or a full disk has left with more
@@ -34,6 +35,7 @@ func (s *search) setGroups() {
 		pl := pools[x.Pool]
 		s.poolOf[b], pl.brokers, s.balanced = pl, append(pl.brokers, int32(b)), append(s.balanced, int32(b))
 	}
+	s.racksBind = s.Racks > 1 && s.Choices.Start == nil && !s.sitesShareRacks()
 	locked, numbers := s.lockedPools(), map[[2]int32]int32{}
 	for b, x := range s.Brokers {
 		key := [2]int32{x.Pool, none}
@@ -43,7 +45,7 @@ func (s *search) setGroups() {
 		g, ok := numbers[key]
 		if !ok {
 			g, numbers[key] = int32(len(s.members)), int32(len(s.members))
-			s.members, s.byRack = append(s.members, nil), append(s.byRack, locked[x.Pool])
+			s.members = append(s.members, nil)
 		}
 		if s.groupOf[b] = g; x.Role.Balanced() {
 			s.members[g] = append(s.members[g], int32(b))
@@ -72,7 +74,7 @@ func (s *search) lockedPools() []bool {
 	for _, pl := range s.pools {
 		n := s.Brokers[pl.brokers[0]].Pool
 		racks[n] = s.racksOf(pl.brokers)
-		locked[n] = len(racks[n]) > 1 && s.Choices.Start == nil
+		locked[n] = len(racks[n]) > 1 && s.racksBind
 	}
 	for p, fixed := range s.Fixed {
 		at := s.now.Of(int32(p))

@@ -48,13 +48,51 @@ func (s *search) venue(p, b int32) *venue {
 	return s.venues[int(s.PolicyNumber(s.Topic[p]))*len(s.Brokers)+int(b)]
 }
 
+// zone numbers the rack of broker b for partition p. Replicas are spread over racks
+// site by site, so a rack that two of p's sites share is two zones.
+func (pr *Problem) zone(p, b int32) int32 {
+	rack := pr.Brokers[b].Rack
+	if pr.PolicyOf == nil {
+		return rack
+	}
+	return (pr.Policies[pr.PolicyOf[pr.Topic[p]]].SiteOf(b)+1)*int32(pr.Racks) + rack
+}
+
+// inZone counts the replicas that p has in the zone of broker b.
+func (s *search) inZone(p, b int32) (n int) {
+	zone := s.zone(p, b)
+	for _, x := range s.now.Of(p) {
+		if s.zone(p, x) == zone {
+			n++
+		}
+	}
+	return n
+}
+
+// sitesShareRacks reports whether some rack has brokers in two sites of one policy.
+// The number of replicas that a partition has in a rack can then change.
+func (pr *Problem) sitesShareRacks() bool {
+	for i := range pr.Policies {
+		siteOf := map[int32]int32{} // by rack
+		for b, x := range pr.Brokers {
+			site := pr.Policies[i].SiteOf(int32(b))
+			if other, seen := siteOf[x.Rack]; site >= 0 && seen && other != site {
+				return true
+			} else if site >= 0 {
+				siteOf[x.Rack] = site
+			}
+		}
+	}
+	return false
+}
+
 // couldSpread reports whether p's replica on a would share its rack with fewer of
 // the others on some broker of its venue.
 func (s *search) couldSpread(p, a int32) bool {
 	at := s.now.Of(p)
-	others := s.InRack(at, s.Brokers[a].Rack) - 1
+	others := s.inZone(p, a) - 1
 	return others > 0 && slices.ContainsFunc(s.venue(p, a).brokers, func(b int32) bool {
-		return s.InRack(at, s.Brokers[b].Rack) < others && !slices.Contains(at, b)
+		return s.inZone(p, b) < others && !slices.Contains(at, b)
 	})
 }
 
@@ -111,9 +149,9 @@ func (s *search) legal(p, a, b int32) bool {
 		return false
 	case s.crowded != nil && s.crowded[p] && s.isCopy(p, b):
 		// A copy that is made anyway must go to a rack that has none.
-		return s.InRack(at, to.Rack) == 0
+		return s.inZone(p, b) == 0
 	}
-	return from.Rack == to.Rack || s.InRack(at, from.Rack) > s.InRack(at, to.Rack)
+	return from.Rack == to.Rack || s.inZone(p, a) > s.inZone(p, b)
 }
 
 // hasRoom reports whether broker b can take on so many more bytes.
