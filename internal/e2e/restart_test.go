@@ -77,6 +77,33 @@ func TestWhatIfPredictsTheLeadersAfterAKill(t *testing.T) {
 	}
 }
 
+func TestTheCommandsAnswerQuestionsAboutALiveCluster(t *testing.T) {
+	o := newOperator(t)
+	topic := o.Topic([][]int32{{1, 2, 3}, {4, 3, 2}, {2, 3, 1}, {3, 4, 2}}, "min.insync.replicas=2")
+	o.Fill(topic, 1<<20)
+	load := o.Load(topic, 100_000)
+	capacity := func(bytesPerSec int) string {
+		return "--rules=" + kafkatest.File(t, fmt.Sprintf("kmove_rules: 1\nbrokers: [{capacity: {bytes_in_per_sec: %d, bytes_out_per_sec: %[1]d}}]", bytesPerSec))
+	}
+	small, large := capacity(1000), capacity(1<<30)
+
+	// The capacities alone make it measure the load.
+	o.expect(o.run(1, "kmove", "check", small).Stderr, "of traffic, above its capacity")
+	o.expect(o.kmove("what-if", "--lose=4", "--sample=2s", small), fmt.Sprintf(`{"topic":%q,"partition":1,"from":4,"to":3}`, topic), `"overloaded":[3`)
+	o.expect(o.kmove("what-if", "--each"), `{"racks":["a"]}`)
+	o.expect(o.kmove("restart-waves"), `"waves":[[1,4],[2],[3]]`)
+
+	// Brokers 1 and 4 share a rack, and one of them is enough.
+	file := filepath.Join(t.TempDir(), "plan.json")
+	o.expect(o.kmove("size", "--target=100%", "--sample=2s", large, "--plan", file), `"brokers":3,`, `"add":[]`)
+	o.kmove("apply", "--throttle=20MiB", file)
+	o.Await(topic, func([]kafkatest.Partition) bool {
+		held := o.holding(topic)
+		return held == [4]int{4, 4, 4, 0} || held == [4]int{0, 4, 4, 4}
+	})
+	load.Verify()
+}
+
 // watchISR reads a topic's ISRs until stop is called, which returns the smallest
 // that it saw and how often it looked.
 func watchISR(t *testing.T, k *kafkatest.Kafka, topic string) (stop func() (smallest, looks int)) {
