@@ -67,7 +67,7 @@ func (s *sampler) historyReading(h load.History, readers []load.Readers) plan.Re
 		}
 	}
 	note(odd, "their timestamps do not say when they were written")
-	note(lacking, "it was deleted or compacted, the size of its records cannot be told, or a search failed")
+	note(lacking, "it is too short, it was deleted or compacted, the size of its records cannot be told, or a search failed")
 	if len(short) > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("%d of %d partitions, in %s, hold only part of the history. Their figures are from that part.", len(short), len(s.logs), load.Some(short)))
 	}
