@@ -2,11 +2,9 @@ package kafka
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -43,17 +41,17 @@ const maxTopicName = 249
 // ValidateTopic implements [admin.Driver].
 func (d *Driver) ValidateTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string) error {
 	err := d.createTopic(ctx, topic, replicas, configs, true)
-	if !errors.Is(err, kerr.TopicAlreadyExists) {
-		return err
-	}
 	// Kafka checks nothing more about a name that is taken. Keeping the name as a
-	// prefix satisfies prefixed ACLs and most naming policies.
-	suffix := "-" + strings.ToLower(rand.Text()[:8])
-	scratch := topic[:min(len(topic), maxTopicName-len(suffix))] + suffix
-	if err = d.createTopic(ctx, scratch, replicas, configs, true); err != nil {
-		return fmt.Errorf("trying it under the scratch name %q: %w", scratch, err)
+	// prefix satisfies prefixed ACLs and most naming policies. The scratch name is
+	// the same each time, so that the ACL which a refusal asks for can be granted.
+	for n := 1; errors.Is(err, kerr.TopicAlreadyExists); n++ {
+		suffix := fmt.Sprint("-trial", n)
+		scratch := topic[:min(len(topic), maxTopicName-len(suffix))] + suffix
+		if err = d.createTopic(ctx, scratch, replicas, configs, true); err != nil {
+			err = fmt.Errorf("trying it under the scratch name %q: %w", scratch, err)
+		}
 	}
-	return nil
+	return err
 }
 
 func (d *Driver) createTopic(ctx context.Context, topic string, replicas [][]int32, configs map[string]string, validateOnly bool) error {
