@@ -81,6 +81,23 @@ func TestReplacementKeepsUsefulCopiesAndHasOneRollback(t *testing.T) {
 	}
 }
 
+func TestReplacementKeepsThePauseAndTheConflicts(t *testing.T) {
+	w := newWorld(t, "broker 1..3\nt-0..1 1,2 size=9GiB")
+	p, x := w.to("t-0 1,3"), w.runner()
+	_, err := x.Step(t.Context(), p)
+	w.must(err)
+	x.Pause()
+	w.must(w.Set(reassign.Setting{Broker: 3, Key: throttle.InRateConfig, Value: "777"}))
+	w.Advance(time.Minute)
+	_, err = x.Step(t.Context(), p)
+	w.must(errors.Join(err, x.Close()))
+
+	s, err := w.runner().Replace(t.Context(), w.to("t-1 1,3"))
+	if w.must(err); s.Held != "paused" || len(s.Conflicts) != 1 {
+		t.Errorf("status = %+v", s)
+	}
+}
+
 func TestRefusedReplacementLeavesTheRunAsItWas(t *testing.T) {
 	w, first, second := halfway(t)
 	w.applyFor(10*time.Minute, first)
@@ -128,6 +145,20 @@ func TestDrainRedirectsARunningRebalance(t *testing.T) {
 	if w.must(err); toFour == 0 || slices.ContainsFunc(w.State().Partitions, func(p plan.Partition) bool { return p.To().Has(5) }) {
 		t.Errorf("with %d copies to broker 4, the drain ended at %v", toFour, w.State().Partitions)
 	}
+	w.wantClean()
+}
+
+func TestDrainCancelsACopyThatStartedAfterItWasPlanned(t *testing.T) {
+	w := newWorld(t, "broker 1..4\nt-0..1 1,2 size=9GiB\nu-0 1,4 size=1GiB")
+	drain, err := plan.Drain(w.start, plan.DrainOptions{Brokers: []int32{4}, Redirect: true})
+	w.must(err)
+	w.applyFor(time.Minute, w.to("t-0 1,3\nt-1 1,4"))
+	x := w.runner()
+	_, err = x.Replace(t.Context(), drain)
+	w.must(err)
+	_, err = x.Resume(t.Context())
+	w.must(err)
+	w.wantAt("t-0 1,3\nt-1 1,2")
 	w.wantClean()
 }
 

@@ -128,10 +128,12 @@ func (x *Runner) ResumeStep(ctx context.Context) (Status, error) {
 // is none. It checks p as Apply does, and a refusal leaves the run as it was.
 //
 // Changes of the old plan that have not started are dropped. A move in flight
-// goes on if p does not list its partition, or if p wants all that it copies. Any
-// other is cancelled, and p's change follows. Where the run itself has moved a
-// partition since p was planned, p's target counts and p is not stale. The run
-// keeps its id, its throttles and its pause, and one rollback undoes all its plans.
+// goes on if p wants all that it copies, or if p neither lists its partition nor
+// drains its destination. Any other is cancelled, and p's change follows. Where the
+// run itself has moved a partition since p was planned, p's target counts and p is
+// not stale. To keep further moves from starting meanwhile, Pause before planning.
+// The run keeps its id, its throttles and its pause, and one rollback undoes all
+// its plans.
 //
 // Replace returns once the journal has the new plan, and keeps the journal locked
 // as Step does. It makes no pass: an Apply that is blocked on this Runner goes on

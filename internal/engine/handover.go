@@ -223,6 +223,8 @@ func (r *Run) superseded(m *move, st step) bool {
 	case m.Origin != journal.Earlier:
 	case st.do == doSubmit || st.do == doBlock: // nothing is in flight
 		return true
+	case !waited && st.do == doCopy: // it may have started after a drain was planned
+		return slices.ContainsFunc(m.added, func(b int32) bool { return slices.Contains(r.rec.Plan.Drained, b) })
 	case !waited: // a run that is winding down starts no disk move either
 		return st.do == doMoveDir && r.rec.Plan.Empty()
 	case st.do == doCopy:
