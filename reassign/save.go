@@ -31,7 +31,8 @@ func (s *session) send(ctx context.Context, request engine.Request) (engine.Repl
 			return engine.Reply{}, err
 		}
 	}
-	if s.writeAge = s.driver.Now().Sub(s.passBegan); s.writeAge > s.patience {
+	now := s.driver.Now() // only its wall clock counts the time for which the machine was suspended
+	if s.writeAge = max(now.Sub(s.passBegan), now.Round(0).Sub(s.passBegan)); s.writeAge > s.patience {
 		return engine.Reply{}, errStalePass
 	}
 	leased, stop := s.whileLeased(ctx)
