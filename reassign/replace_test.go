@@ -300,6 +300,18 @@ func TestStalledCopyGivesUpItsPlace(t *testing.T) {
 	w.wantAt("b-0 1,4")
 }
 
+// Each listed partition spends the leader's quota on its writes. Were more to start
+// beside a copy that is outpaced, the rate that the warning asks for would not do.
+func TestOutpacedCopyKeepsItsShareOfTheRate(t *testing.T) {
+	w := newWorld(t, "broker 1..3\nt-0..3 1,2 size=1GiB traffic=6MiB")
+	p := w.to("t-0..3 1,3")
+	if s := w.applyFor(time.Hour, p); s.Running != 1 {
+		t.Errorf("status = %v", s)
+	}
+	w.cfg.Throttle = throttle.At(20 * throttle.MiBps)
+	w.apply(p)
+}
+
 func TestOnlyTheDefaultWindowWidensToFillARate(t *testing.T) {
 	for window, want := range map[int]struct {
 		running int

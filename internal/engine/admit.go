@@ -29,8 +29,9 @@ func (r *Run) admit() {
 			r.block(m, why)
 			return
 		}
-		activate(m)
-		r.sched.useCopySlots(m, m.copies)
+		if activate(m); m.copies {
+			r.sched.useLinks(m, usesSlot)
+		}
 	})
 	// Changes that may yet ask for a disk slot are seen first, so that the
 	// brokers take their turns in order and the largest moves go first.

@@ -87,9 +87,11 @@ func (l *link) load() float64 { return l.left / l.pace() }
 func (l *link) full() bool { return l.slots >= l.limit || l.slow > l.limit }
 
 // takes reports whether the link has room for another copy. Listed partitions
-// spend quota on their writes, so a link leaves half of it for catching up.
+// spend quota on their writes, so a link leaves half of it for catching up. The
+// only copy with a place may go beyond that, unless slow ones leave it no quota.
 func (l *link) takes(writes float64) bool {
-	return !l.full() && (l.slots == 0 || writes == 0 || l.writes+writes <= l.pace()/2)
+	alone := l.slots == 0 && (l.writes < 1 || l.writes+writes < l.pace())
+	return !l.full() && (writes == 0 || l.writes+writes <= l.pace()/2 || alone)
 }
 
 // park queues m for a disk slot, behind the larger ones.
@@ -99,6 +101,18 @@ func (l *link) park(m *move) {
 	})
 	l.parked = slices.Insert(l.parked, i, m)
 }
+
+// linkUse is what a copy takes of its links.
+type linkUse int
+
+const (
+	usesNothing linkUse = iota
+	// usesSlot is a place in the window, and the quota that its partition's writes spend.
+	usesSlot
+	// usesQuota is that quota alone. A copy that gains nothing gives up its place,
+	// but stays on the throttle lists.
+	usesQuota
+)
 
 // ticket is a change's place in the queues, the window and the throttles.
 type ticket struct {
@@ -113,10 +127,8 @@ type ticket struct {
 	// source is the leader's link.
 	source    *link
 	receivers []*link
-	// slotted says that it has a place on those links.
-	slotted bool
-	// slow says that it has given that place up, since its copy gains nothing.
-	slow bool
+	// use is what its copy takes of those links.
+	use linkUse
 	// disk is the link on which it has a place for a disk move.
 	disk *link
 	// pinned holds the dirs chosen at the start, where Kafka's choice might not fit.
@@ -144,22 +156,13 @@ func (m *move) countQueued(n int) {
 	}
 }
 
-func (m *move) setSlow(slow bool) {
-	if m.slow != slow {
-		m.slow = slow
-		for _, l := range m.receivers {
-			l.slow += sign(slow)
-		}
-	}
-}
-
 // setSource makes a broker the source of m's copy.
 func (s *scheduler) setSource(m *move, leader int32) {
 	if leader == m.source.broker || leader == plan.NoLeader {
 		return
 	}
-	slotted, old, source := m.slotted, m.source, s.link(leader, sending)
-	s.useCopySlots(m, false)
+	use, old, source := m.use, m.source, s.link(leader, sending)
+	s.useLinks(m, usesNothing)
 	old.left -= float64(m.net.left)
 	source.left += float64(m.net.left)
 	if m.phase == queued && m.copies {
@@ -167,21 +170,34 @@ func (s *scheduler) setSource(m *move, leader int32) {
 		source.queued++
 	}
 	m.source = source
-	s.useCopySlots(m, slotted)
+	s.useLinks(m, use)
 }
 
-// useCopySlots gives m its place in the window of copies, or takes it away.
-func (s *scheduler) useCopySlots(m *move, use bool) {
-	if m.slotted == use {
-		return
+// useLinks changes what m's copy takes of its links.
+func (s *scheduler) useLinks(m *move, use linkUse) {
+	if m.use != use {
+		s.countUse(m, -1)
+		m.use, s.changed = use, true
+		s.countUse(m, 1)
 	}
-	m.slotted, s.changed = use, true
-	n := sign(use)
-	s.inFlight.copies += n
-	m.source.slots += n
+}
+
+// countUse adds n times what m's copy takes to the counts of its links.
+func (s *scheduler) countUse(m *move, n int) {
+	slots, slow := 0, 0
+	switch m.use {
+	case usesNothing:
+		return
+	case usesSlot:
+		slots = n
+	case usesQuota:
+		slow = n
+	}
+	s.inFlight.copies += slots
+	m.source.slots += slots
 	m.source.writes += float64(n) * m.sourceWrites()
 	for _, l := range m.receivers {
-		l.slots += n
+		l.slots, l.slow = l.slots+slots, l.slow+slow
 		l.writes += float64(n) * m.Traffic.Value
 	}
 }

@@ -171,9 +171,8 @@ func (r *Run) shift(m *move, to phase) {
 		r.moves.lists[to] = append(r.moves.lists[to], m)
 	}
 	if to != active {
-		r.sched.useCopySlots(m, false)
+		r.sched.useLinks(m, usesNothing)
 		r.sched.useDiskSlot(m, nil)
-		m.setSlow(false)
 		r.wantListed(m, false)
 		r.wantDiskRates(m, nil)
 		r.totals.progressed = r.now

@@ -143,9 +143,14 @@ func (r *Run) follow(m *move) {
 		r.start(m)
 	}
 	copying := st.do == doSubmit || inFlight && (st.stall == "" || st.stall == StallDeclined && !r.stranded(m))
-	slow := copying && m.slowness(r.now) != ""
-	r.sched.useCopySlots(m, len(m.added) > 0 && copying && !slow)
-	m.setSlow(slow)
+	switch {
+	case !copying || len(m.added) == 0:
+		r.sched.useLinks(m, usesNothing)
+	case m.slowness(r.now) != "":
+		r.sched.useLinks(m, usesQuota)
+	default:
+		r.sched.useLinks(m, usesSlot)
+	}
 	r.wantListed(m, st.do == doSubmit || inFlight)
 	r.followDisks(m)
 	r.announceStall(m)

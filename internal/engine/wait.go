@@ -57,7 +57,7 @@ func (r *Run) Wait() time.Duration {
 // it has one under way.
 func (m *move) countRunning() bool {
 	switch size, do := float64(m.size)+1, m.step.do; {
-	case (m.slotted || m.slow) && (do == doCopy || do == doSubmit && m.accepted):
+	case m.use != usesNothing && (do == doCopy || do == doSubmit && m.accepted):
 		m.source.runningLeft += float64(m.net.left)
 		m.source.runningSize += size * float64(len(m.receivers))
 		for _, l := range m.receivers {

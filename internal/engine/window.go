@@ -44,7 +44,7 @@ func (r *Run) widenWindow() {
 	}
 	for _, m := range r.moves.in(active) {
 		links := append(slices.Clip(m.receivers), m.source)
-		if !m.slotted || m.closing.rate() <= 0 || slices.ContainsFunc(links, func(l *link) bool { return limits(l.rate) && !l.underRate() }) {
+		if m.use != usesSlot || m.closing.rate() <= 0 || slices.ContainsFunc(links, func(l *link) bool { return limits(l.rate) && !l.underRate() }) {
 			continue
 		}
 		for _, l := range links {
