@@ -151,25 +151,3 @@ func TestTopicThatCannotBeCreatedAgainIsNotDeleted(t *testing.T) {
 		t.Error("the topic was deleted")
 	}
 }
-
-// Kafka validates a topic's configs together with the broker's defaults, so a new
-// default can make it refuse every change to the topic (KAFKA-19851).
-func TestTopicThatRefusesConfigsFailsAlone(t *testing.T) {
-	m := newMigration(t, kafkatest.Shared(t), 10_000, [][]int32{{1, 2}})
-	refusing := m.Topic([][]int32{{1, 2}}, "min.compaction.lag.ms=7200000")
-	m.SetConfigs(kafkatest.OfCluster(), "log.cleaner.max.compaction.lag.ms=3600000")
-	m.found = m.Configs()
-	probe := m.kafka.Driver().AlterConfigs(t.Context(), []admin.ConfigWrite{{Resource: admin.Resource{Topic: refusing}, Key: "min.compaction.lag.ms", Value: "7200000"}})
-	if probe[0] == nil {
-		t.Skip("this release validates a topic's configs without the broker's defaults")
-	}
-	to := plan.Placement{Replicas: []int32{1, 3}}
-	p := m.planned(plan.Assign(m.snapshot(), plan.Assignment{m.id(0): to, {Topic: refusing}: to}))
-	status, err := m.runner(reassign.Config{Throttle: throttle.At(brisk)}).Apply(t.Context(), p)
-	if !errors.Is(err, reassign.ErrIncomplete) || !strings.Contains(err.Error(), refusing) || status.Done != 1 || status.Failed != 1 || len(status.Owed) > 0 {
-		t.Errorf("it ended as %v, owing %v: %v", status, status.Owed, err)
-	}
-	m.AwaitReplicas(m.topic, [][]int32{{1, 3}})
-	m.AwaitReplicas(refusing, [][]int32{{1, 2}})
-	m.AwaitConfigs(m.found)
-}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -44,6 +45,10 @@ func TestFirstJournalOutagesAndAFailedDisk(t *testing.T) {
 	c := snapshot()
 	if len(c.Topics) != 3 || slices.ContainsFunc(c.Partitions, func(p plan.Partition) bool { return p.To().Has(2) }) {
 		t.Errorf("after the drain the partitions are %+v", c.Partitions)
+	}
+
+	if k.Cluster.Version.AtLeast(4, 0) {
+		topicThatRefusesConfigsFailsAlone(t, k)
 	}
 
 	// With two brokers down, a new journal still gets three replicas.
@@ -88,4 +93,27 @@ func TestFirstJournalOutagesAndAFailedDisk(t *testing.T) {
 	await(func(p plan.Partition) bool { return p.To().Dir(4) == dir })
 	kafkatest.Must(t, errors.Join(os.Rename(dir, dir+".failed"), os.WriteFile(dir, nil, 0o600)))
 	await(func(p plan.Partition) bool { return slices.Equal(p.Offline, []int32{4}) })
+}
+
+// The controller validates a topic's configs together with its own static defaults.
+// A new default can so make it refuse every change to the topic (KAFKA-19851).
+func topicThatRefusesConfigsFailsAlone(t *testing.T, k *kafkatest.Kafka) {
+	t.Helper()
+	refusing := k.Topic([][]int32{{1, 4}}, "min.compaction.lag.ms=9000000")
+	m := newMigration(t, k, 10_000, [][]int32{{1, 4}})
+	file := filepath.Join(k.Cluster.LogDirs(1)[0], "..", "..", "controller", "server.properties")
+	properties, err := os.ReadFile(file)
+	kafkatest.Must(t, err)
+	kafkatest.Must(t, os.WriteFile(file, append(properties, "\nlog.cleaner.max.compaction.lag.ms=8000000\n"...), 0o600))
+	kafkatest.Must(t, k.Cluster.RestartController(t.Context()))
+
+	to := plan.Placement{Replicas: []int32{1, 3}}
+	p := m.planned(plan.Assign(m.snapshot(), plan.Assignment{m.id(0): to, {Topic: refusing}: to}))
+	status, err := m.runner(reassign.Config{Throttle: throttle.At(brisk)}).Apply(t.Context(), p)
+	if !errors.Is(err, reassign.ErrIncomplete) || !strings.Contains(err.Error(), refusing) || status.Done != 1 || status.Failed != 1 || len(status.Owed) > 0 {
+		t.Fatalf("it ended as %v, owing %v: %v", status, status.Owed, err)
+	}
+	k.AwaitReplicas(m.topic, [][]int32{{1, 3}})
+	k.AwaitReplicas(refusing, [][]int32{{1, 4}})
+	k.AwaitConfigs(m.found)
 }
