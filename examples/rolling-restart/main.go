@@ -94,7 +94,7 @@ func run(args []string, dial func(bootstrap, properties string) reassign.Admin) 
 	cancel := flags.Bool("cancel", false, "give up the restart in the journal, and put the leaders back")
 	flags.Func("brokers", "the `ids` to restart, such as 1,2,3 (default: all)", ids(&restart.Waves.Brokers))
 	flags.Func("apart", "`ids` of which no two may be down together, such as brokers that are also controllers", ids(&restart.Waves.Apart))
-	flags.Func("rules", "a JSON rules `file`; the load is then measured before each wave, and held against its capacities", rulesFile(&restart.Rules))
+	flags.Func("rules", "a JSON rules `file`; if it gives capacities, the load is measured before each wave", rulesFile(&restart.Rules))
 	flags.IntVar(&restart.Waves.MaxBrokers, "max-brokers", 0, "the most brokers in a wave (default: no limit)")
 	flags.IntVar(&restart.Waves.MinISR, "min-isr", 0, "keep this many replicas in sync, even where a topic asks for fewer (default: 2, where the racks allow)")
 	flags.DurationVar(&restart.Settle, "settle", reassign.DefaultSettle, "how long restarted brokers must stay in sync")
@@ -109,7 +109,7 @@ func run(args []string, dial func(bootstrap, properties string) reassign.Admin) 
 	}
 	restart.Journal = reassign.FileJournal(*journal)
 	kafka := dial(*bootstrap, *properties)
-	if len(restart.Rules.Brokers) > 0 {
+	if slices.ContainsFunc(restart.Rules.Brokers, func(r plan.BrokerRule) bool { return r.Limits != plan.Limits{} }) {
 		restart.Meter.Sources = []reassign.LoadSource{reassign.Sampler{Admin: kafka}}
 	}
 
