@@ -60,3 +60,13 @@ func TestEachResourceNamesItsAim(t *testing.T) {
 		}
 	}
 }
+
+// An aim takes its name from the table, so the rows must be in the order of their bits.
+func TestEachRowOfTheTableNamesItsAim(t *testing.T) {
+	for _, r := range append(plan.Resources(), plan.Resource{Aim: plan.ByFailover, Name: "failover"}) {
+		var read plan.Aim
+		if err := read.UnmarshalText([]byte(r.Name)); err != nil || read != r.Aim || r.Aim.String() != r.Name {
+			t.Errorf("%q reads as %d and %v, and its aim %d is written %q", r.Name, read, err, r.Aim, r.Aim)
+		}
+	}
+}

@@ -35,8 +35,13 @@ const (
 	ByFailover
 )
 
+// aimNames returns the name of each aim, in the order of their bits.
 func aimNames() []string {
-	return []string{"count", "topics", "bytes", "traffic", "egress", "cpu", "failover"}
+	names := []string{"count", "topics"}
+	for _, r := range Resources() {
+		names = append(names, r.Name)
+	}
+	return append(names, "failover")
 }
 
 // Has reports whether a includes every aim of other.
@@ -168,8 +173,8 @@ func (b Budget) spendOn(p *Plan) Budget {
 	return b
 }
 
-// DefaultTolerance is how far a broker may lie from its share of bytes or
-// traffic, as a fraction of that share, unless the caller says otherwise.
+// DefaultTolerance is how far a broker may lie from its share of a
+// load, as a fraction of that share, unless the caller says otherwise.
 const DefaultTolerance = 0.05
 
 // Options says what [Generate] should do. The zero value balances every topic
@@ -185,7 +190,7 @@ type Options struct {
 	// With Topics.Include, the default is to even out the replicas and leaders of
 	// those topics alone, and the others only break ties.
 	Balance Aim
-	// Tolerance applies to ByBytes and ByTraffic. Zero means [DefaultTolerance].
+	// Tolerance applies to each of the [Resources]. Zero means [DefaultTolerance].
 	Tolerance float64
 	Budget    Budget
 	// Barred brokers receive no replica, like cordoned ones. They may lose some.
