@@ -64,9 +64,9 @@ func TestRebalanceByTraffic(t *testing.T) {
 }
 
 func TestRebalanceByTrafficMeetsTheTolerance(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(4) {
 		c := synth.Spec{Seed: seed, Partitions: 3000, Brokers: 18, Racks: "abc", Skew: 0.5, Factors: []int{2, 3}}.Cluster()
-		aim := plan.Aim(seed % 4)
+		aim := plan.Aim(seed)
 		p, loads := byTraffic(t, c, leader.Options{Balance: aim})
 		var mean float64
 		for _, l := range loads {

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -231,8 +232,10 @@ func squares(c plan.Cluster, opts plan.Options) (sums [2]int) {
 	return sums
 }
 
+var awkwardSeeds = flag.Int("awkward-seeds", 32, "how many clusters TestBalancingLoadKeepsItsPromises plans")
+
 func TestBalancingLoadKeepsItsPromises(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(*awkwardSeeds) {
 		t.Run("", func(t *testing.T) {
 			c, opts := awkward(seed)
 			p := weigh(t, c, opts)

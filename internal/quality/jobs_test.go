@@ -17,7 +17,7 @@ var jobSeed = flag.Uint64("job-seed", 1, "the seed of the clusters that TestGene
 // TestGeneratedLoads holds a cluster of each kind to its plan's own bound, which
 // is never above that of a linear program.
 func TestGeneratedLoads(t *testing.T) {
-	for _, job := range synth.LoadJobs(*jobSeed) {
+	for _, job := range synth.LoadJobs(*jobSeed, 900) {
 		t.Run(job.Name, func(t *testing.T) {
 			p := checkLoads(t, job.Cluster, job.Options)
 			got := p.Cost()

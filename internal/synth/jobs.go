@@ -16,9 +16,10 @@ type Job struct {
 	Options plan.Options
 }
 
-// LoadJobs returns one job of each kind that balancing loads is tested on. Each
-// has about 900 partitions. Nothing makes sure that its tolerance can be met.
-func LoadJobs(seed uint64) []Job {
+// LoadJobs returns one job of each kind that balancing loads is tested on, with
+// about the given number of partitions on 9 to 18 brokers. Nothing makes sure that
+// its tolerance can be met.
+func LoadJobs(seed uint64, partitions int) []Job {
 	var jobs []Job
 	add := func(name string, s Spec, aim plan.Aim, edit func(c *plan.Cluster, rng *rand.Rand)) {
 		s.Seed = seed<<8 | uint64(len(jobs))
@@ -30,11 +31,11 @@ func LoadJobs(seed uint64) []Job {
 		jobs = append(jobs, Job{name, c, plan.Options{Balance: aim, Tolerance: plan.DefaultTolerance}})
 	}
 	loads := plan.LoadAims()
-	twelve, grown := Spec{Partitions: 900, Brokers: 12, Racks: "abc"}, Spec{Partitions: 900, Brokers: 9, Empty: 3, Racks: "abc"}
+	twelve, grown := Spec{Partitions: partitions, Brokers: 12, Racks: "abc"}, Spec{Partitions: partitions, Brokers: 9, Empty: 3, Racks: "abc"}
 	add("scale-out", grown, plan.ByCount|loads, nil)
 	add("default-scale-out", grown, plan.ByCount|plan.ByTopics|plan.ByBytes, nil)
-	add("skew", Spec{Partitions: 900, Brokers: 12, Racks: "abc", Skew: 1.5}, loads, leadLow)
-	add("leaders-suffice", Spec{Partitions: 700, Brokers: 9, Racks: "abc"}, loads, leadLow)
+	add("skew", Spec{Partitions: partitions, Brokers: 12, Racks: "abc", Skew: 1.5}, loads, leadLow)
+	add("leaders-suffice", Spec{Partitions: partitions * 7 / 9, Brokers: 9, Racks: "abc"}, loads, leadLow)
 	add("dense-disks", twelve, loads, func(c *plan.Cluster, _ *rand.Rand) {
 		for _, b := range c.Brokers[6:] {
 			b.LogDirs[0].Total.Value *= 2
@@ -45,13 +46,13 @@ func LoadJobs(seed uint64) []Job {
 			c.Brokers[i].Weight = plan.Known(float64(1 + i/6))
 		}
 	})
-	add("leader-rack", Spec{Partitions: 900, Brokers: 12, Racks: "abc", Factors: []int{2, 3, 3}}, loads, func(c *plan.Cluster, _ *rand.Rand) {
-		c.Rules.Topics = []plan.TopicRule{{Topics: firstTopics(*c, 50), Leaders: plan.Selector{Racks: []string{"a"}}}}
+	add("leader-rack", Spec{Partitions: partitions, Brokers: 12, Racks: "abc", Factors: []int{2, 3, 3}}, loads, func(c *plan.Cluster, _ *rand.Rand) {
+		c.Rules.Topics = []plan.TopicRule{{Topics: firstTopics(*c, partitions/18), Leaders: plan.Selector{Racks: []string{"a"}}}}
 	})
-	add("pool", Spec{Partitions: 900, Brokers: 12, Empty: 3, Racks: "abc"}, loads, func(c *plan.Cluster, _ *rand.Rand) {
-		c.Rules.Topics = []plan.TopicRule{{Topics: firstTopics(*c, 250), Brokers: plan.Selector{IDs: []int32{10, 11, 12, 13, 14, 15}}, Exclusive: true}}
+	add("pool", Spec{Partitions: partitions, Brokers: 12, Empty: 3, Racks: "abc"}, loads, func(c *plan.Cluster, _ *rand.Rand) {
+		c.Rules.Topics = []plan.TopicRule{{Topics: firstTopics(*c, partitions*5/18), Brokers: plan.Selector{IDs: []int32{10, 11, 12, 13, 14, 15}}, Exclusive: true}}
 	})
-	add("two-sites", Spec{Partitions: 700, Brokers: 11, Empty: 7, Racks: "abcdabcdabcddabcdd"}, plan.ByBytes|plan.ByTraffic, func(c *plan.Cluster, _ *rand.Rand) {
+	add("two-sites", Spec{Partitions: partitions * 7 / 9, Brokers: 11, Empty: 7, Racks: "abcdabcdabcddabcdd"}, plan.ByBytes|plan.ByTraffic, func(c *plan.Cluster, _ *rand.Rand) {
 		site := func(racks string, n int) plan.Site {
 			return plan.Site{Selector: plan.Selector{Racks: strings.Split(racks, "")}, Replicas: n}
 		}

@@ -33,9 +33,9 @@ func (s *search) anneal(pl *pool, step, fine, enough float64) (mean []float64) {
 	mean = make([]float64, len(pl.brokers)*s.dims)
 	// A replica that is too large for any band would follow the prices from broker
 	// to broker and gain nothing. It waits for the true penalties.
-	if widest := s.widest(pl, 0); s.LeastBytes && widest > 0 {
-		s.heaviest = int64(widest)
-		defer func() { s.heaviest = solver.NoLimit }()
+	if widest := s.widest(pl, 0); widest > 0 {
+		s.mostMobile = widest
+		defer func() { s.mostMobile = math.Inf(1) }()
 	}
 	var sweeps, weights float64
 	first := max(softest, 1/pl.perBroker) * pl.level

@@ -87,7 +87,7 @@ type Result struct {
 	// Misses tells of the brokers left outside their bands.
 	Misses []Miss
 	// Bound is the least bytes, or moves, of any layout that is as good as
-	// Start in what is kept and, unless there are Misses, within the bands.
+	// Start in what is kept and, if Layout is within the bands, within them too.
 	Bound int64
 	// LeaderBound is the least leader changes of any such layout that copies
 	// nothing. It is zero unless leaders alone have met the bands.
@@ -111,7 +111,7 @@ func (pr *Problem) Solve() Result {
 		s = next.solveOnce()
 	}
 	r := Result{Layout: pr.Arranged(s.now), Misses: s.misses(false)}
-	r.Bound, r.LeaderBound = first.bound(len(r.Misses) == 0), first.leaderBound
+	r.Bound, r.LeaderBound = first.bound(s.even(s.balanced)), first.leaderBound
 	return r
 }
 

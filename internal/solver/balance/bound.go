@@ -43,7 +43,8 @@ func (s *search) bound(banded bool) int64 {
 func (s *search) boundGroups(banded bool) []float64 {
 	f := newForcing(s)
 	for d, m := range s.Measures {
-		if banded && m.Lead == nil {
+		// A leader may use less than a follower, and then an arrival can lighten a broker.
+		if banded && m.Lead == nil && !slices.ContainsFunc(m.Load, func(load float64) bool { return load < 0 }) {
 			f.byBand(d)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/kmove/kmove/internal/solver"
 )
 
-// hopeless reports whether something that no move changes keeps a pool uneven.
-func (s *search) hopeless(pl *pool) bool {
+// outOfReach reports whether something that no move changes keeps a pool uneven.
+func (s *search) outOfReach(pl *pool) bool {
 	for d := range s.Measures {
 		if s.evenIn(pl.brokers, d) {
 			continue

@@ -7,9 +7,8 @@ import (
 	"github.com/kmove/kmove/internal/solver"
 )
 
-// mostWithTopics is the largest pool whose prices are worth working out a bound
-// from while topics are kept. That bound ignores topics, so it is seldom the better.
-const mostWithTopics = 5000
+// bidsPerTurn is how many bids of one broker for one partition take as long as a turn.
+const bidsPerTurn = 30
 
 // raiseBound improves a pool's bound with the one that a set of prices proves.
 //
@@ -17,8 +16,14 @@ const mostWithTopics = 5000
 // bands are worth at those prices. It also pays, in copies and load together, at
 // least what each partition would if it chose its cheapest placement alone. The
 // difference is therefore a lower bound on its copies: the Lagrangian dual.
-func (s *search) raiseBound(pl *pool, prices []float64) {
-	if s.KeepTopics && len(pl.items) > mostWithTopics {
+//
+// It is not worked out where that alone would take more than the given effort.
+func (s *search) raiseBound(pl *pool, prices []float64, effort float64) {
+	work := float64(len(pl.items)*len(pl.brokers)) / bidsPerTurn
+	if s.Choices.Start != nil {
+		work = float64(len(s.Choices.At)) / bidsPerTurn
+	}
+	if work > effort {
 		return
 	}
 	d := dual{search: s, pl: pl, prices: make([]float64, len(s.prices))}
@@ -35,10 +40,14 @@ func (s *search) raiseBound(pl *pool, prices []float64) {
 			}
 		}
 		value := d.value()
+		pl.turns += work
 		if !(value > last) {
 			return
 		}
 		pl.bound, last = max(pl.bound, value), value
+		if pl.turns >= effort {
+			return
+		}
 	}
 }
 

@@ -137,11 +137,11 @@ func (s *search) legal(p, a, b int32) bool {
 	switch {
 	case s.groupOf[a] != s.groupOf[b] || slices.Contains(at, b) || !from.Role.Balanced() || !to.Role.Balanced():
 		return false
+	case s.loadOf(p)[0] > s.mostMobile && !s.isCopy(p, a):
+		return false
 	case s.Choices.Start != nil:
 		return slices.Contains(s.Choices.Of(p), b)
 	case (to.Role != solver.Open || !to.Admits(s.Size[p])) && s.isCopy(p, b):
-		return false
-	case s.Size[p] > s.heaviest && !s.isCopy(p, a):
 		return false
 	case s.PolicyOf != nil && (!s.MayHold(p, b) || s.venue(p, a) != s.venue(p, b)):
 		return false

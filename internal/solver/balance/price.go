@@ -105,7 +105,7 @@ func (s *search) setPenalties(pl *pool, stiffness, fine float64) {
 			}
 			g.tail = 2 * sc.worth / (in.share * max(s.Tolerance, leastTolerance))
 			g.stiffness = stiffness * sc.worth / sc.load
-			margin := min(inset*pl.level*sc.worth/g.stiffness, (in.hi-in.lo)/4)
+			margin := min(max(inset*pl.level*sc.worth/g.stiffness, pl.leeway/(sc.worth*pl.level)), (in.hi-in.lo)/4)
 			if d == len(s.Measures) {
 				g.fine, g.stiffness, margin = countFine*sc.worth, g.stiffness*countStiffness, 0
 			}

@@ -3,28 +3,30 @@ package balance
 import (
 	"math"
 	"slices"
+
+	"github.com/kmove/kmove/internal/solver"
 )
 
+// Effort is counted in turns of one partition, and never in time, so that equal
+// input gives an equal plan.
 const (
-	// A pool may take baseEffort turns, times its part of all partitions, and
-	// effortPerItem more for each of its own. The first is under a second, and is
-	// what a small cluster needs to fit its large partitions together. The second
-	// allows a large cluster one annealing of every partition.
-	baseEffort, effortPerItem = 1_000_000, 10.0
+	// baseEffort is under a second, and is what a small cluster needs to fit its
+	// large partitions together. Beyond manyPartitions it shrinks, since the pieces
+	// are then fine enough to fit at once.
+	baseEffort, manyPartitions = 1_000_000, 10_000
+	// effortPerItem allows any cluster a second round over its heaviest partitions.
+	effortPerItem = 2.0
 	// The search ends once it is within a gap of the bound. The gap widens from
-	// firstGap to lastGap as the effort is spent, and so stays under the 5% that
-	// plans are held to.
+	// firstGap to lastGap as the effort is spent, or as the cluster nears
+	// manyPartitions, and so stays under the 5% that plans are held to.
 	firstGap, lastGap = 0.002, 0.04
-	// manyPartitions is the size at which a round takes so long that the shortcut
-	// comes first, and lastGap is accepted from the start.
-	manyPartitions = 10_000
 	// mostRounds and patience end the search of a cluster so small that a round
 	// costs next to nothing: after so many in all, or so many without a gain.
-	mostRounds, patience = 24, 6
-	// The first round raises the stiffness by firstStep on each sweep. Each later
+	mostRounds, patience = 32, 10
+	// The first full round raises the stiffness by firstStep on each sweep. Each later
 	// one takes twice as many sweeps, until the step is slowestStep. Beyond that,
 	// more rounds gain more than slower ones.
-	firstStep, slowestStep = 2.0, 1.05
+	firstStep, slowestStep = 2.0, 1.1
 	// usualReach is how many new brokers a replica tries on a turn. More turns gain
 	// as much as more brokers would.
 	usualReach = 2
@@ -32,6 +34,9 @@ const (
 	// worthOfBroker of a broker's replicas, worthOfMiss of them for each band that
 	// is missed, and worthOfReplica of one. Without that, plans would never be empty.
 	worthOfBroker, worthOfMiss, worthOfReplica = 0.01, 0.002, 0.02
+	// shuffledLeaders is how many of the heaviest partitions get a random leader
+	// when a round starts afresh. Lighter ones move freely enough without that.
+	shuffledLeaders = 20
 )
 
 // outcome is how good a pool's part of a layout is.
@@ -45,9 +50,15 @@ type outcome struct {
 // rounds is the search of one pool, and the best that it has found.
 type rounds struct {
 	*search
-	pl     *pool
-	best   outcome
-	layout []int32 // the lists of the pool's items in best, one after another
+	pl   *pool
+	best outcome
+	// first and layout hold the lists of the pool's items, one after another: as
+	// they were when the search began, and as they are in best.
+	first, layout []int32
+	// heaviest lists the pool's heaviest partitions from the top down.
+	heaviest []int32
+	// hopeless says that no layout is even, so that it is no use to insist.
+	hopeless bool
 	// round counts those begun, and idle those since one gained.
 	round, idle int
 	effort      float64
@@ -56,9 +67,10 @@ type rounds struct {
 // run searches each pool without a budget.
 func (s *search) run() {
 	s.prepare(s.boundPools())
+	n := float64(s.now.Len())
 	for _, pl := range s.pools {
 		if items := float64(len(pl.items)); items > 0 {
-			r := rounds{search: s, pl: pl, effort: items * (effortPerItem + baseEffort/float64(s.now.Len()))}
+			r := rounds{search: s, pl: pl, effort: items * (effortPerItem + baseEffort/n*min(1, manyPartitions/n))}
 			r.improve()
 		}
 	}
@@ -69,41 +81,69 @@ func (s *search) run() {
 // best outcome.
 func (r *rounds) improve() {
 	pl := r.pl
-	r.keep(r.judge(pl))
-	if !r.best.even {
+	if r.keep(r.judge(pl)); r.content() {
+		return
+	}
+	if r.first = slices.Clone(r.layout); !r.best.even {
 		r.best.total -= pl.meanCost * max(worthOfReplica, max(worthOfBroker, worthOfMiss*r.missed())*pl.perBroker)
+		r.hopeless = r.outOfReach(pl)
 	}
-	hopeless := !r.best.even && r.hopeless(pl)
-	if r.now.Len() >= manyPartitions && !r.content() {
-		// Only for bytes without topics is the bound close enough to tell that a
-		// round over every partition would pay.
-		if r.shortcut(hopeless); hopeless || r.best.even && (r.KeepTopics || !r.LeastBytes) {
-			r.effort = 0
-		}
+	switch r.quickRound(); {
+	case r.content():
+	case !r.large() || !r.best.even && !r.hopeless:
+		r.enlist(pl, pl.items)
+	case r.hopeless || r.KeepTopics || !r.LeastBytes:
+		// Only for bytes without topics is the bound close enough to tell that
+		// more rounds over a large cluster would pay.
+		r.effort = 0
 	}
-	r.enlist(pl, pl.items)
-	for step := firstStep; !r.content() && pl.turns < r.effort && r.round < mostRounds && r.idle <= patience; step = max(math.Sqrt(step), slowestStep) {
-		fine := usualFine
-		if !hopeless && r.round%2 == 1 {
-			fine = insistentFine
-		}
-		r.round, r.idle = r.round+1, r.idle+1
-		prices := r.anneal(pl, step, fine, 0)
-		if r.settle(fine, hopeless); r.best.even && !r.content() {
-			r.raiseBound(pl, prices)
-		}
-		if hopeless && r.idle > 0 {
-			break
-		}
+	for step := firstStep; r.goesOn(); step = max(math.Sqrt(step), slowestStep) {
+		r.fullRound(step)
 	}
-	r.restore()
+	r.load(r.layout)
 }
 
-// restore puts the best layout back. It leaves the loads to recount.
-func (r *rounds) restore() {
-	rest := r.layout
+func (s *search) large() bool { return s.now.Len() >= manyPartitions }
+
+func (r *rounds) goesOn() bool {
+	return !r.content() && r.pl.turns < r.effort && r.round < mostRounds && r.idle <= patience && (!r.hopeless || r.idle == 0)
+}
+
+// fullRound anneals the enlisted partitions, and learns a bound from the prices.
+func (r *rounds) fullRound(step float64) {
+	if r.idle > 0 {
+		r.startAfresh()
+	}
+	fine := usualFine
+	if !r.hopeless && r.round%2 == 1 {
+		fine = insistentFine
+	}
+	r.round, r.idle = r.round+1, r.idle+1
+	prices := r.anneal(r.pl, step, fine, 0)
+	if r.settle(fine); r.best.even && !r.content() {
+		r.raiseBound(r.pl, prices, r.effort)
+	}
+}
+
+// startAfresh takes every partition back to where it began, and keeps the prices.
+// The heaviest partitions stop moving early in the first round, so a search that
+// only went on from there would never mend a bad choice for one of them.
+func (r *rounds) startAfresh() {
+	r.load(r.first)
+	for _, p := range r.heaviest[:min(len(r.heaviest), shuffledLeaders)] {
+		at := r.now.Of(p)
+		if b := at[r.rng.IntN(len(at))]; r.leading && r.poolOf[at[0]] == r.pl && r.poolOf[b] == r.pl && r.mayLead(p, b) {
+			solver.Promote(at, b)
+		}
+	}
+	r.recount()
+	r.judge(r.pl)
+}
+
+// load gives the pool's items the lists of a saved layout. It leaves the loads to recount.
+func (r *rounds) load(lists []int32) {
 	for _, p := range r.pl.items {
-		rest = rest[copy(r.now.Of(p), rest):]
+		lists = lists[copy(r.now.Of(p), lists):]
 	}
 }
 
@@ -119,62 +159,10 @@ func (r *rounds) missed() (n float64) {
 	return n
 }
 
-// shortcut tries the heaviest partitions alone. They carry most of the load, so
-// they usually come as near to the bound, in a fraction of the time and of the moves.
-func (r *rounds) shortcut(hopeless bool) {
-	pl := r.pl
-	if r.KeepTopics && r.LeastBytes {
-		r.sortCopies(pl)
-	}
-	r.enlist(pl, r.heaviestOf(pl))
-	enough := pl.bound * (1 + quickGap)
-	if r.anneal(pl, quickStep, usualFine, enough); pl.level < lowLevel && pl.paid > enough {
-		r.anneal(pl, quickStep, usualFine, enough)
-	}
-	if r.note(); !r.content() {
-		r.settle(usualFine, hopeless)
-	}
-}
-
-const (
-	// The heaviest partitions are at least heavyPart of all. With one copy each,
-	// they add up to heavyCover times what the bound says is left to copy.
-	heavyPart, heavyCover = 0.125, 1.25
-	// One in lightStride of the others joins them, to make up counts and close gaps.
-	lightStride = 20
-	// quickStep is the rise in stiffness on each sweep of the shortcut, which ends
-	// within quickGap of the bound. Further sweeps would only polish.
-	quickStep, quickGap = 2.5, 0.005
-	// Prices that settle below lowLevel, as when a few heavy partitions do all the
-	// work, show that the annealing began too stiff. It is then done again.
-	lowLevel = 0.5
-)
-
-// heaviestOf returns a pool's heaviest partitions, by all of their loads together
-// and from the top down, and a sample of the others.
-func (s *search) heaviestOf(pl *pool) []int32 {
-	order := sortedBy(pl.items, func(p int32) (weight float64) {
-		for d, load := range s.carried(p, s.now.Of(p)[0], 0)[:len(s.Measures)] {
-			weight += load * pl.scales[d].worth
-		}
-		return weight
-	})
-	slices.Reverse(order)
-	n := 0
-	for left := heavyCover * (pl.bound - pl.paid); n < len(order) && (left > 0 || float64(n) < heavyPart*float64(len(order))); n++ {
-		left -= s.unit(order[n])
-	}
-	heavy := order[:n]
-	for i := n; i < len(order); i += lightStride {
-		heavy = append(heavy, order[i])
-	}
-	return heavy
-}
-
 // settle ends a round under the true penalties. If that leaves the pool uneven,
 // it learns whether more copying would help.
-func (r *rounds) settle(fine float64, hopeless bool) {
-	if r.descend(r.pl, fine); !r.note() && !hopeless && fine == usualFine {
+func (r *rounds) settle(fine float64) {
+	if r.descend(r.pl, fine); !r.note() && !r.hopeless && fine == usualFine {
 		r.descend(r.pl, insistentFine)
 		r.note()
 	}

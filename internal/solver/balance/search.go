@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -45,11 +46,12 @@ type search struct {
 	// tries on each turn. swapping says whether it tries swaps that topics do not force.
 	reach    int
 	swapping bool
-	// heaviest is the size of the largest replica that may leave home for now.
-	heaviest int64
-	rng      *rand.Rand
-	scratch  []float64 // space for four vectors
-	targets  []int32
+	// mostMobile is the most of the first load that a replica may have and still
+	// leave home, for now.
+	mostMobile float64
+	rng        *rand.Rand
+	scratch    []float64 // space for four vectors
+	targets    []int32
 }
 
 // pool is a set of brokers that share out a load. Each is searched by itself.
@@ -65,6 +67,9 @@ type pool struct {
 	meanCost, perBroker float64
 	// level is how high the prices are, relative to the loads' worth.
 	level float64
+	// leeway is what each broker may spend on aiming further inside its bands. That
+	// saves the sweeps which would only close the last small gaps.
+	leeway float64
 	// bound is the best lower bound known on what its brokers must receive.
 	bound float64
 	// paid is what its copies cost, from when it is first judged, and turns counts
@@ -75,7 +80,7 @@ type pool struct {
 func newSearch(pr *Problem) *search {
 	s := &search{
 		Problem: pr, dims: len(pr.Measures), leading: pr.ChoosesLeaders(),
-		budget: unlimited, heaviest: solver.NoLimit,
+		budget: unlimited, mostMobile: math.Inf(1),
 		now: pr.Start.Clone(), home: pr.Home.Clone(), owner: make([]int32, len(pr.Home.At)),
 	}
 	if s.KeepCounts {
