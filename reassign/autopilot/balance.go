@@ -53,14 +53,14 @@ func (d *pass) balance() *need {
 	recent := d.trackUneven(slices.DeleteFunc(slices.Clone(large), Imbalance.counted), n.situation)
 	empty := slices.DeleteFunc(slices.Clone(large), func(i Imbalance) bool { return i.Broker == wholeCluster || d.brokers[i.Broker].staying > 0 })
 	counted := slices.DeleteFunc(slices.Clone(large), func(i Imbalance) bool { return !i.counted() })
-	lasting := false
+	var lasting, ofCounts bool
 	switch {
 	case d.mem.Correcting && math.Abs(worst(all).Off) > d.Tolerance:
 		n.reason = fmt.Sprintf("balancing has not reached its target of %s: %v", percent(d.Tolerance), worst(all))
 	case len(empty) > 0:
 		n.reason = fmt.Sprintf("broker %d is empty", empty[0].Broker)
 	case len(counted) > 0:
-		n.reason = worst(counted).String()
+		n.reason, ofCounts = worst(counted).String(), true
 	case len(recent) > 0:
 		lasted := d.now.Sub(d.mem.UnevenSince)
 		n.reason, lasting = fmt.Sprintf("%v, and has been for %s", worst(recent), span(lasted)), true
@@ -82,7 +82,9 @@ func (d *pass) balance() *need {
 			c, large = d.averaged(true), recent
 		}
 		p, err := d.planBalance(c, large, n.situation)
-		p.recent = lasting
+		if p.recent = lasting; ofCounts && len(p.helps) > 0 {
+			n.reason = worst(p.helps).String() // the worst of all may be one that no plan can change
+		}
 		return p, err
 	}
 	return n
@@ -248,6 +250,9 @@ func (d *pass) planBalance(c plan.Cluster, large []Imbalance, situation string) 
 			return false
 		}
 		out.residue = &residue{Situation: situation, Until: until, Off: d.beyondTolerance(after)}
+		out.helps = slices.DeleteFunc(slices.Clone(large), func(i Imbalance) bool {
+			return d.unevenness(among(after, []Imbalance{i})) >= d.unevenness([]Imbalance{i})
+		})
 		best = out
 		return true
 	}

@@ -22,6 +22,8 @@ type proposal struct {
 	// residue is the imbalance that balancing leaves, and recent says that it went by the recent means.
 	residue *residue
 	recent  bool
+	// helps lists the large imbalances that it makes smaller.
+	helps []Imbalance
 }
 
 // vet makes a proposal of the changes in p that may run unattended. It drops those

@@ -82,6 +82,14 @@ func TestStoryADeadBrokerCostsExactlyItsReplicas(t *testing.T) {
 	s.unthrottled()
 }
 
+func TestStoryAPlanGivesAsItsReasonWhatItImproves(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..3 rack=a,a,b\nx-0..5 1,3 size=1GiB\ny-0..5 2,3 size=1GiB\nz-0..5 3,1 size=1GiB\nw-0..5 2,3 size=1GiB")
+	s.cfg.Balance = plan.ByCount // broker 3 must stay 50% above its share of replicas
+	s.play(hour)
+	s.saysOnce(start, "broker 2 is 50% above its share of leaders")
+}
+
 func TestStoryAFailedDiskIsHealedLikeABroker(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "broker 1..4 dirs=/a:1TiB,/b:1TiB\nx-0..7 1..4 rf=2 size=1GiB dirs=/a,/a\ny-0..7 1..4 rf=2 size=1GiB dirs=/b,/b")
