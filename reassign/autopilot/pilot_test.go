@@ -343,6 +343,22 @@ func TestNothingStartsUnlessTheStateIsStored(t *testing.T) {
 	same(t, "the plans", []time.Duration{hour}, s.times(start))
 }
 
+func TestAnInstanceThatCannotTakeUpTheRunYetStillKnowsItsMoves(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, grown)
+	s.cfg.Throttle, s.cfg.HealAfter = throttle.At(10*throttle.MiBps), minute
+	s.stop(15*minute, 3)
+	s.play(20 * minute) // healing has replaced the plan, whose copies go on
+	broken := reassign.ErrUnreachable
+	s.cfg.Store.Journal = failing{s.cfg.Store.Journal, &broken}
+	s.at(22*minute, func() { broken = nil })
+	s.fly(hour, s.pilot())
+	s.says(alert, "the run cannot go on for now")
+	state, err := s.cfg.Store.Read(t.Context())
+	must(t, err)
+	same(t, "when someone else last reassigned", time.Time{}, state.OthersAt)
+}
+
 func TestRunFailsOnAStoreThatNoWaitCanMend(t *testing.T) {
 	holding := func(entry string) autopilot.Store {
 		store := autopilot.Store{Journal: new(reassigntest.Journal), State: new(reassigntest.Journal)}

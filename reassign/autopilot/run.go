@@ -40,9 +40,21 @@ func (d *pass) findRun() {
 	for _, ch := range seen.Plan.Changes {
 		d.owned[ch.ID()] = ch.To.Replicas
 	}
+	if seen.Error != "" {
+		// A run that could not be taken up lists no moves, so those of its earlier plans come from memory.
+		for i := range d.rows {
+			if r := &d.rows[i]; r.movedByRun(d.mem.Run) {
+				d.owned[r.id] = nil
+			}
+		}
+	}
 	for _, m := range seen.Status.Moves {
 		d.owned[m.Partition] = nil // it may be on its way to the target of an earlier plan
 	}
+}
+
+func (r *row) movedByRun(run *runMemory) bool {
+	return int64(r.moved) >= run.Began.Unix() && !r.byOthers
 }
 
 // own reports whether the run accounts for where p is going.
@@ -118,7 +130,7 @@ func (d *pass) endRun() {
 		return
 	}
 	for i := range d.rows {
-		if r := &d.rows[i]; int64(r.moved) >= run.Began.Unix() && !r.byOthers {
+		if r := &d.rows[i]; r.movedByRun(run) {
 			r.moved = uint32(d.now.Unix()) // its partitions cool down together, so that one later plan will do
 		}
 	}
