@@ -1,6 +1,6 @@
 // Package autopilot looks after a Kafka cluster: it heals it, relieves disks that
-// are about to fill, repairs what breaks the rules, balances it, and otherwise
-// does nothing.
+// are about to fill, repairs what breaks the rules or crowds a rack, balances it,
+// and otherwise does nothing.
 //
 //	pilot, err := autopilot.New(reassign.Kafka(client), autopilot.Config{
 //		Store:    autopilot.TopicStore("kmove-journal", options...),

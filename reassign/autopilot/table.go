@@ -119,7 +119,8 @@ func hashSet(ids []int32) (sum uint32) {
 }
 
 // storedTopic holds a topic's rows, packed: a large cluster stores them twice an hour.
-// docs/autopilot.md gives the layout.
+// Each row is little-endian: the partition's number, topic, brokers, first and moved as
+// 32-bit words, a byte each for missed and byOthers, and smooth and recent as 32-bit floats.
 type storedTopic struct {
 	Topic string `json:"topic"`
 	Rows  []byte `json:"rows"`
