@@ -10,8 +10,13 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-// diskSamples is how many samples of a volume are kept: three steps of two samples each.
-const diskSamples = 7
+const (
+	// diskSamples is how many samples of a volume are kept: three steps of two samples each.
+	diskSamples = 7
+	// samplesPerHorizon is how many are taken within [Settings.DiskHorizon]. A forecast
+	// thus rests on at least a quarter of the time that it looks ahead.
+	samplesPerHorizon = 12
+)
 
 // diskMemory is how a volume has grown while it held the same replicas.
 type diskMemory struct {
@@ -75,6 +80,10 @@ func (d *pass) volumes() (all []*volume) {
 			}
 		}
 	}
+	due := d.due(d.mem.DisksAt, d.DiskHorizon/samplesPerHorizon)
+	if due {
+		d.mem.DisksAt = d.now
+	}
 	disks := make(map[string]diskMemory, len(all))
 	for _, v := range all {
 		m := d.mem.Disks[v.name()]
@@ -82,7 +91,7 @@ func (d *pass) volumes() (all []*volume) {
 		if replicas := uint32(len(v.partitions)); replicas != m.Replicas {
 			m = diskMemory{Replicas: replicas}
 		}
-		if d.sampled {
+		if due {
 			m.Samples = append(slices.Clip(m.Samples[max(0, len(m.Samples)+1-diskSamples):]), spending{d.now, plan.Bytes(v.used)})
 		}
 		disks[v.name()], v.growth = m, m.growth()

@@ -11,7 +11,7 @@ import (
 // repair finds the partitions that break the rules, and then those that could use more
 // racks. Healing leaves such partitions when it has to do without a rack.
 func (d *pass) repair() *need {
-	if d.Rules.Empty() && !d.sharesRacks() {
+	if d.Rules.Empty() && !d.unevenOverRacks() {
 		return nil
 	}
 	problems, err := plan.Problems(d.c)
@@ -69,18 +69,28 @@ func placeOf(p plan.Problem) plan.PartitionID {
 	return plan.PartitionID{Topic: p.Topic, Partition: p.Partition.Value}
 }
 
-// sharesRacks reports whether any partition has two replicas in one rack. It spares
-// most clusters the full search for problems.
-func (d *pass) sharesRacks() bool {
-	var racks []string
-	for i := range d.c.Partitions {
-		racks = racks[:0]
-		for _, id := range target(&d.c.Partitions[i]) {
-			rack := d.brokers[id].rack
-			if rack != "" && slices.Contains(racks, rack) {
-				return true
+// unevenOverRacks reports whether any partition has two replicas more in one rack than in
+// another that is up. It spares most clusters the full search for problems at each pass.
+func (d *pass) unevenOverRacks() bool {
+	racks, rackOf := map[string]int{}, map[int32]int{}
+	for _, id := range d.live {
+		if b := d.brokers[id]; !b.retired {
+			if _, seen := racks[b.rack]; !seen {
+				racks[b.rack] = len(racks)
 			}
-			racks = append(racks, rack)
+			rackOf[id] = racks[b.rack]
+		}
+	}
+	held := make([]int, len(racks))
+	for i := 0; len(racks) > 1 && i < len(d.c.Partitions); i++ {
+		clear(held)
+		for _, id := range target(&d.c.Partitions[i]) {
+			if rack, ok := rackOf[id]; ok {
+				held[rack]++
+			}
+		}
+		if slices.Max(held) >= slices.Min(held)+2 {
+			return true
 		}
 	}
 	return false

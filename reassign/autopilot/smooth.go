@@ -11,10 +11,16 @@ import (
 // averages are dropped as stale.
 const maxMissed = 2
 
-// due reports whether the period of the next sample has begun. Periods lie on a
+// due reports whether a new period has begun since the last sample. Periods lie on a
 // grid, so that sizes and loads are sampled in the same pass.
-func (s sampling) due(period time.Duration, now time.Time) bool {
-	return now.Truncate(period).After(s.At)
+func due(last time.Time, period time.Duration, now time.Time) bool {
+	return now.Truncate(period).After(last)
+}
+
+// due also has the verdict run out when the next period begins.
+func (d *pass) due(last time.Time, period time.Duration) bool {
+	d.before(d.now.Truncate(period).Add(period))
+	return due(last, period, d.now)
 }
 
 // WantsLoad reports whether the load sources should be read for the next decision
@@ -23,7 +29,7 @@ func (s sampling) due(period time.Duration, now time.Time) bool {
 func (s State) WantsLoad(settings Settings, c plan.Cluster, now time.Time) bool {
 	settings = settings.filled()
 	retry := s.LoadError != "" && !now.Before(s.Loads.At.Add(settings.Settle))
-	if !settings.NeedsLoad() || !retry && !s.Loads.due(settings.samplePeriod(), now) || now.Before(s.CopyingAt.Add(settings.Settle)) {
+	if !settings.NeedsLoad() || !retry && !due(s.Loads.At, settings.samplePeriod(), now) || now.Before(s.CopyingAt.Add(settings.Settle)) {
 		return false
 	}
 	live := map[int32]bool{}
@@ -37,14 +43,12 @@ func (s State) WantsLoad(settings Settings, c plan.Cluster, now time.Time) bool 
 
 // smooth adds this pass's samples to the averages.
 func (d *pass) smooth() {
-	period := d.samplePeriod()
-	if d.sampled = d.mem.Sizes.due(period, d.now); d.sampled {
+	if d.sampled = d.due(d.mem.Sizes.At, d.samplePeriod()); d.sampled {
 		d.count(&d.mem.Sizes)
 		for i := range d.rows {
 			d.rows[i].add(size, figuresOf(&d.c.Partitions[i])[size], d.mem.Sizes)
 		}
 	}
-	d.before(d.now.Truncate(period).Add(period))
 	if d.NeedsLoad() {
 		d.before(d.mem.CopyingAt.Add(d.Settle))
 	}

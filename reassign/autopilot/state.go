@@ -37,8 +37,9 @@ type memory struct {
 	// any replica was last seen copying.
 	OthersAt  time.Time `json:"others_at,omitzero"`
 	CopyingAt time.Time `json:"copying_at,omitzero"`
-	// Disks holds the latest samples of each volume, by broker and first log dir.
-	Disks map[string]diskMemory `json:"disks,omitempty"`
+	// Disks holds the latest samples of each volume, by broker and first log dir, and DisksAt is when they were taken.
+	Disks   map[string]diskMemory `json:"disks,omitempty"`
+	DisksAt time.Time             `json:"disks_at,omitzero"`
 
 	Sizes sampling `json:"sizes,omitzero"`
 	Loads sampling `json:"loads,omitzero"`

@@ -205,6 +205,16 @@ func TestStoryADiskIsRelievedBeforeItFills(t *testing.T) {
 	s.unthrottled()
 }
 
+func TestStoryAShortBurstDoesNotLookLikeADiskThatFills(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..3 dirs=/d:1000GiB\nold-0..5 1..3 rf=2 size=100GiB\nburst-0 1,2 size=1GiB")
+	s.cfg.Smoothing = 4 * hour // loads are sampled every ten minutes, and disks must not be
+	s.fills("burst", 120*plan.GiB, hour, hour+40*minute)
+	s.play(4 * hour)
+	same(t, "the alerts", 0, len(s.told(alert)))
+	s.copied(0)
+}
+
 func TestStoryAFullDiskIsRelievedWithinItsBrokerIfThatWillDo(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "broker 1..3 dirs=/a:100GiB,/b:100GiB\nx-0..18 1,2,3 size=5GiB dirs=/a,/b,/b")
