@@ -108,6 +108,7 @@ func (d *pass) survey() {
 	d.surveyPartitions()
 	d.surveyBrokers()
 	d.endRun()
+	d.reportOwed()
 	d.smooth()
 }
 

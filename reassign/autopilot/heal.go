@@ -47,8 +47,9 @@ func (d *pass) heal() *need {
 			return !slices.Contains(d.live, id) || d.brokers[id].lost > 0 || d.mem.Brokers[id].Outages >= flapping
 		})
 	}
-	if len(returned) > 0 {
-		reasons = slices.Insert(reasons, 0, "the copies that replace "+brokerList(returned)+" are needless now that it is back")
+	needless := d.needless(returned)
+	if len(needless) > 0 || len(returned) > 0 && len(reasons) == 0 {
+		reasons = slices.Insert(reasons, 0, brokerList(returned)+" came back, so some of the copies are needless")
 	}
 	if len(reasons) == 0 {
 		if pending == nil {
@@ -56,7 +57,7 @@ func (d *pass) heal() *need {
 		}
 		return &need{job: Heal, delay: pending}
 	}
-	n := &need{job: Heal, reason: firstOf(reasons), situation: digest(overdue, d.live, d.c.Rules, d.needless(returned), len(d.others) > 0)}
+	n := &need{job: Heal, reason: firstOf(reasons), situation: digest(overdue, d.live, d.c.Rules, needless, len(d.others) > 0)}
 	n.revises = healing && n.situation != d.mem.Run.Situation
 	n.plan = func() (proposal, error) { return d.planHeal(slices.Concat(overdue, returned)) }
 	return n

@@ -31,6 +31,7 @@ type Pilot struct {
 	runKnown bool
 
 	lastPass, nextPass time.Time
+	restore            restoreTry
 
 	// mu guards the fields below.
 	mu     sync.Mutex
@@ -319,8 +320,8 @@ func (p *Pilot) pass(ctx context.Context) error {
 		s.setRun(p.run)
 	})
 	p.tell(ctx, v.News...)
-	if o.Error == "" && p.owes(o.Cluster) {
-		p.stepRun(ctx)
+	if o.Error == "" {
+		p.restoreConfigs(ctx, o.Cluster)
 	}
 	return nil
 }
@@ -340,7 +341,38 @@ func (p *Pilot) observe(ctx context.Context) Observation {
 	return o
 }
 
-// owes reports whether a run that has ended left a config that can be put back now.
+// restoreTry is the latest try to put back the configs that a run has left behind.
+type restoreTry struct {
+	// situation names the run and the brokers that were up.
+	situation string
+	at        time.Time
+	wait      time.Duration
+}
+
+// restoreConfigs tries again to put back what a run that has ended could not. Each try adds
+// to the journal, so the wait between tries doubles, up to a day, until a broker comes or goes.
+func (p *Pilot) restoreConfigs(ctx context.Context, c plan.Cluster) {
+	if !p.owes(c) {
+		return
+	}
+	var live []int32
+	for _, b := range c.Brokers {
+		if !b.Offline {
+			live = append(live, b.ID)
+		}
+	}
+	last, try := p.restore, restoreTry{digest(planDigest(p.run.Plan), live), p.clock.Now(), p.cfg.Interval}
+	if try.situation == last.situation {
+		if try.at.Before(last.at.Add(last.wait)) {
+			return
+		}
+		try.wait = min(2*last.wait, day)
+	}
+	p.restore = try
+	p.stepRun(ctx)
+}
+
+// owes reports whether a run that has ended left a config on a topic or a live broker.
 func (p *Pilot) owes(c plan.Cluster) bool {
 	return p.run != nil && p.run.Status.Ended && !p.cfg.DryRun && slices.ContainsFunc(p.run.Status.Owed, func(s reassign.Setting) bool {
 		b, listed := c.Broker(s.Broker)

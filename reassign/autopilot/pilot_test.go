@@ -422,6 +422,23 @@ func TestThrottlesOwedToADeadBrokerAreRestoredWhenItReturns(t *testing.T) {
 	s.unthrottled()
 }
 
+func TestAConfigThatCannotBePutBackIsReportedAndRetriedEverMoreRarely(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..2\nx-0..1 1 size=100GiB")
+	s.at(15*minute, func() { must(t, s.kafka.RefuseConfigs("x", true)) })
+	s.play(day)
+	s.saysOnce(alert, `a topic that refuses configs, is in the way of topic "x"`)
+
+	before, _ := s.cfg.Store.Journal.Read(t.Context())
+	s.at(4*day, func() { must(t, s.kafka.RefuseConfigs("x", false)) })
+	result := s.play(5*day + hour)
+	if after, _ := s.cfg.Store.Journal.Read(t.Context()); len(after)-len(before) > 60 {
+		t.Errorf("the journal grew from %d to %d entries", len(before), len(after))
+	}
+	same(t, "the alerts at the end", 0, len(result.Status.Alerts))
+	s.unthrottled()
+}
+
 func TestStatusAndControlsAreSafeBesideRun(t *testing.T) {
 	s := newScene(t, "broker 1..2\nx-0..3 1 size=1GiB")
 	pilot := s.pilot()

@@ -142,14 +142,17 @@ func (r *referee) judgeRest(since time.Duration) {
 	if r.changedAt > since {
 		r.Errorf("a partition changed at %v, and all should have been at rest since %v", r.changedAt, since)
 	}
-	deadHolders := map[int32]bool{}
+	deadHolders, stranded := map[int32]bool{}, false
 	for _, p := range r.last {
 		for _, id := range p.Replicas {
 			if !r.wasUp[id] && p.Leader.Value != plan.NoLeader {
 				deadHolders[id] = true
 			}
 		}
-		if len(p.Adding) > 0 {
+		// Without a leader a move can go neither on nor back, and must keep its throttle.
+		if len(p.Adding) > 0 && p.Leader.Value == plan.NoLeader {
+			stranded = true
+		} else if len(p.Adding) > 0 {
 			r.Errorf("%v is still moving", p.ID())
 		}
 	}
@@ -172,7 +175,7 @@ func (r *referee) judgeRest(since time.Duration) {
 		}
 	}
 	for _, s := range r.kafka.Settings() {
-		if s.Topic != "" || r.wasUp[s.Broker] {
+		if !stranded && (s.Topic != "" || r.wasUp[s.Broker]) {
 			r.Errorf("left behind: %v", s)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/reassign"
 )
 
 // planDigest names a plan by its targets, which the executor never rewrites.
@@ -159,6 +160,17 @@ func (d *pass) endRun() {
 		if delete(d.mem.Retries, run.Job); run.Whole {
 			d.mem.Correcting = false
 		}
+	}
+}
+
+// reportOwed raises an alert for the configs that a run has had to leave on topics.
+func (d *pass) reportOwed() {
+	if d.o.Run == nil || !d.o.Run.Status.Ended {
+		return
+	}
+	if owed := slices.DeleteFunc(slices.Clone(d.o.Run.Status.Owed), func(s reassign.Setting) bool { return s.Topic == "" }); len(owed) > 0 {
+		d.alert(AlertFailing, "", "owed", fmt.Sprintf(
+			"the last run could not put back a config, and the autopilot keeps trying; a move that cannot end, or a topic that refuses configs, is in the way of %s", firstOf(owed)))
 	}
 }
 

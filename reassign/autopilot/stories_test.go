@@ -238,7 +238,7 @@ func TestStoryADeadBrokerReturnsHalfway(t *testing.T) {
 	if atReturn < 80*plan.GiB || atReturn > 160*plan.GiB {
 		t.Fatalf("%v were copied at the return, which is not halfway", atReturn)
 	}
-	s.says(start, "the copies that replace broker 3 are needless now that it is back")
+	s.says(start, "broker 3 came back, so some of the copies are needless")
 	s.copiedAtMost(atReturn + 2*60*50*plan.MiB) // two more passes at the throttle
 	s.unthrottled()
 	for _, p := range s.kafka.State().Partitions {
