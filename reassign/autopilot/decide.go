@@ -191,9 +191,15 @@ func (d *pass) obstacle(n *need) *delay {
 func (d *pass) propose(n *need) (proposal, error) {
 	d.v.Planned = true
 	p, err := n.plan()
+	// Only a repair may lower a replication factor, whatever another planner would do on its way.
+	if n.job != Repair && slices.ContainsFunc(p.plan.Changes, lowersFactor) {
+		p.plan = d.without(p.plan, lowersFactor)
+	}
 	p.situation = n.situation
 	return p, err
 }
+
+func lowersFactor(ch plan.Change) bool { return len(ch.To.Replicas) < len(ch.From.Replicas) }
 
 // goOn lets the run go on, unless it should wind down.
 func (d *pass) goOn() Verdict {

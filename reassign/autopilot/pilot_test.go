@@ -182,6 +182,22 @@ func TestEachJobCanBeSwitchedOff(t *testing.T) {
 	}
 }
 
+func TestOnlyARepairLowersAReplicationFactor(t *testing.T) {
+	s := newScene(t, "broker 1..4\nx-0..11 1..3 rf=2 size=1GiB\nruled-0 1,2,3 size=1GiB")
+	s.cfg.Rules.Topics = []plan.TopicRule{{Topics: []string{"ruled"}, ReplicationFactor: 2}}
+	factor := func() int {
+		p, _ := s.kafka.State().Partition("ruled", 0)
+		return len(p.Replicas)
+	}
+	s.cfg.Off = []autopilot.Job{autopilot.Repair}
+	s.play(hour)
+	s.says(start, "broker 4 is empty")
+	same(t, "the factor after balancing", 3, factor())
+	s.cfg.Off = nil
+	s.play(2 * hour)
+	same(t, "the factor after a repair", 2, factor())
+}
+
 func TestOnlyTopicsInScopeChange(t *testing.T) {
 	s := newScene(t, "broker 1..3\nmine-0..5 1 size=1GiB\ntheirs-0..5 1,2 size=1GiB")
 	s.cfg.Topics.Include = []string{"m*", "gone"}

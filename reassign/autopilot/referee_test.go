@@ -14,7 +14,7 @@ import (
 	"github.com/kmove/kmove/throttle"
 )
 
-var seeds = flag.Uint64("stories", 4, "how many random stories to play")
+var seeds = flag.Uint64("stories", 12, "how many random stories to play")
 
 // referee judges a cluster by what happens to it. It sees only the simulator's truth,
 // and knows nothing of the autopilot, its decisions or its state.

@@ -37,7 +37,7 @@ func (s State) WantsLoad(settings Settings, c plan.Cluster, now time.Time) bool 
 		live[b.ID] = !b.Offline
 	}
 	return !slices.ContainsFunc(c.Partitions, func(p plan.Partition) bool {
-		return p.Moving() || p.CurrentLeader() != plan.NoLeader && slices.ContainsFunc(p.Replicas, func(id int32) bool { return !live[id] })
+		return p.CurrentLeader() != plan.NoLeader && (p.Moving() || slices.ContainsFunc(p.Replicas, func(id int32) bool { return !live[id] }))
 	})
 }
 

@@ -183,6 +183,14 @@ func TestStoryALeaderlessPartitionIsLeftToAPerson(t *testing.T) {
 	same(t, "broker 3's replicas", 1, s.replicas()[2])
 }
 
+func TestStoryAMoveWithoutALeaderHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..3\nbroker 4 offline\nx-0..5 1 size=1GiB\nstuck-0 3,4 adding=3 removing=4 isr=4 leader=none size=1GiB")
+	s.play(day)
+	s.saysOnce(alert, "no leader for 1 partition")
+	same(t, "balancing", []time.Duration{10 * minute}, s.times(start, autopilot.Balance))
+}
+
 func TestStoryAFlappingBrokerReceivesNothing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, grown)

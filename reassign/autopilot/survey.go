@@ -59,7 +59,8 @@ func (d *pass) surveyPartitions() {
 	})
 	for i := range d.c.Partitions {
 		p := &d.c.Partitions[i]
-		if p.Moving() || len(p.FutureDirs) > 0 {
+		// A move without a leader copies nothing and may never end, so nothing waits for it.
+		if (p.Moving() || len(p.FutureDirs) > 0) && p.CurrentLeader() != plan.NoLeader {
 			if d.mem.CopyingAt = d.now; !d.own(p) {
 				d.others, d.mem.OthersAt, d.v.Until = append(d.others, p.ID()), d.now, d.now
 				d.rows[i].moved, d.rows[i].byOthers = uint32(d.now.Unix()), true
