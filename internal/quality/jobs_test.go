@@ -12,12 +12,16 @@ import (
 	"github.com/kmove/kmove/plan"
 )
 
-var jobSeed = flag.Uint64("job-seed", 1, "the seed of the clusters that TestGeneratedLoads plans")
+var (
+	jobSeed   = flag.Uint64("job-seed", 1, "the seed of the clusters that TestGeneratedLoads plans")
+	jobSize   = flag.Int("job-size", 900, "about how many partitions each of those clusters has")
+	tinySeeds = flag.Int("tiny-seeds", 100, "how many clusters TestLoadsAndRulesAgainstEveryPlacement plans")
+)
 
 // TestGeneratedLoads holds a cluster of each kind to its plan's own bound, which
 // is never above that of a linear program.
 func TestGeneratedLoads(t *testing.T) {
-	for _, job := range synth.LoadJobs(*jobSeed, 900) {
+	for _, job := range synth.LoadJobs(*jobSeed, *jobSize) {
 		t.Run(job.Name, func(t *testing.T) {
 			p := checkLoads(t, job.Cluster, job.Options)
 			got := p.Cost()
@@ -38,8 +42,13 @@ func tinyLoaded(rng *rand.Rand) (c plan.Cluster, options [][][]int32) {
 	for i, rack := range [...]string{"a", "b", "a", "b"} {
 		c.Brokers = append(c.Brokers, plan.Broker{ID: int32(i + 1), Rack: rack})
 	}
-	if rng.IntN(4) == 0 {
+	switch rng.IntN(4) {
+	case 0:
 		c.Brokers[0].Weight = plan.Known(1.5)
+	case 1: // twice the cores, and the same network
+		for i := range c.Brokers {
+			c.Brokers[i].Limits.CPU = plan.Known(float64(1000 + 1000*(i/2)))
+		}
 	}
 	some := func(ids ...int32) plan.Selector { return plan.Selector{IDs: ids} }
 	rule := [...]plan.TopicRule{
@@ -97,12 +106,12 @@ func cheapest(c plan.Cluster, options [][][]int32, passes func(where [][]int32) 
 }
 
 func TestLoadsAndRulesAgainstEveryPlacement(t *testing.T) {
-	const runs = 100
+	runs := *tinySeeds
 	var feasible, met, optimal, bounded int
 	for seed := range uint64(runs) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		c, options := tinyLoaded(rng)
-		opts := plan.Options{Balance: plan.LoadAims(), Tolerance: [...]float64{0.45, 0.6}[rng.IntN(2)]}
+		opts := plan.Options{Balance: plan.LoadAims(), Tolerance: [...]float64{0.25, 0.35, 0.5}[rng.IntN(3)]}
 		p, err := plan.Generate(c, opts)
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
@@ -122,23 +131,24 @@ func TestLoadsAndRulesAgainstEveryPlacement(t *testing.T) {
 		if best.Bytes != math.MaxInt64 {
 			feasible++
 		}
+		forced := cheapest(c, options, func([][]int32) bool { return true })
 		if !even(got) {
-			best = cheapest(c, options, func([][]int32) bool { return true })
+			best = forced
 		} else if met++; p.Cost().Bytes == best.Bytes {
 			optimal++
 		}
 		if p.Bound.Bytes > best.Bytes || p.Bound.LeaderChanges > best.LeaderChanges || even(got) != (len(p.Shortfalls) == 0) {
 			t.Errorf("seed %d: the bound is %+v and the optimum %+v\n%v", seed, p.Bound, best, p)
 		}
-		if p.Bound.Bytes > 0 || p.Bound.LeaderChanges > 0 {
+		if p.Bound.Bytes > forced.Bytes || p.Bound.LeaderChanges > forced.LeaderChanges {
 			bounded++
 		}
 		if again, err := plan.Generate(c.After(p), opts); err != nil || !again.Empty() {
 			t.Errorf("seed %d: a second run gives %v, %v", seed, again, err)
 		}
 	}
-	result := fmt.Sprintf("of %d clusters %d can be balanced; %d were, %d with the least copying; %d have a bound", runs, feasible, met, optimal, bounded)
-	if t.Log(result); feasible < runs/2 || bounded < runs/2 || met < feasible*95/100 || optimal < feasible*90/100 {
+	result := fmt.Sprintf("of %d clusters %d can be balanced; %d were, %d with the least copying; %d have a bound above what the rules force", runs, feasible, met, optimal, bounded)
+	if t.Log(result); feasible < runs/2 || bounded < runs/4 || met < feasible*95/100 || optimal < feasible*90/100 {
 		t.Error("the search falls short of the optimum too often")
 	}
 }

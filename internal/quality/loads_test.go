@@ -183,3 +183,44 @@ func TestSolvedLoads(t *testing.T) {
 func rulesFile(rules json.RawMessage) []byte {
 	return fmt.Appendf(nil, `{"kmove_rules": 1, "rules": %s}`, rules)
 }
+
+// worstInherited returns the most of a load that a broker carries after the loss of
+// another, over the mean of those left. Each partition goes to its second replica.
+func worstInherited(c plan.Cluster, aim plan.Aim) (worst float64) {
+	for _, lost := range c.Brokers {
+		held := tally{}
+		var sum float64
+		for _, p := range c.Partitions {
+			for i, b := range slices.DeleteFunc(slices.Clone(p.Replicas), func(b int32) bool { return b == lost.ID }) {
+				held[b] += adds(p, aim, i == 0)
+				sum += adds(p, aim, i == 0)
+			}
+		}
+		for _, load := range held {
+			worst = max(worst, load*float64(len(c.Brokers)-1)/sum)
+		}
+	}
+	return worst
+}
+
+func TestFailoverSpreadsEgressAndCPU(t *testing.T) {
+	for _, name := range []string{"scale-out", "skew", "leaders-suffice"} {
+		s := read(t, "testdata/loads/"+name+".json.gz")
+		opts := plan.Options{Balance: s.aims, Tolerance: s.Job.Tolerance}
+		plain, err := plan.Generate(s.cluster, opts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		opts.Balance |= plan.ByFailover
+		p := checkLoads(t, s.cluster, opts)
+		if float64(p.Cost().Bytes) > 1.001*float64(plain.Cost().Bytes) {
+			t.Errorf("%s: the aim raises the cost from %+v to %+v", name, plain.Cost(), p.Cost())
+		}
+		for _, aim := range []plan.Aim{plan.ByEgress, plan.ByCPU} {
+			unasked, asked := worstInherited(s.cluster.After(plain), aim), worstInherited(s.cluster.After(p), aim)
+			if t.Logf("%s, %v: %.3f unasked and %.3f asked", name, aim, unasked, asked); asked-1 > 0.8*(unasked-1) {
+				t.Errorf("%s, %v: want the aim to take a fifth off what lies above even", name, aim)
+			}
+		}
+	}
+}
