@@ -95,7 +95,7 @@ func (m *model) mayReorder(p *plan.Partition) rules.Refusal {
 
 // lost reports whether the replica of p on a broker is offline.
 func (m *model) lost(p *plan.Partition, id int32) bool {
-	return slices.Contains(p.Offline, id) || m.book.Lost(id, plan.Placement{Replicas: p.Replicas, Dirs: p.Dirs}.Dir(id))
+	return m.book.ReplicaLost(id, p.Replicas, p.Dirs, p.Offline)
 }
 
 // electable reports whether Kafka would elect a replica of a partition that is not moving.

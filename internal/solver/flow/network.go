@@ -140,9 +140,22 @@ func (n *network) hangOnBrokers() {
 	for b, count := range n.Counts(n.chosen) {
 		n.nodes[b].head, n.nodes[b].excess = none, count-n.nodes[b].flow
 	}
-	for s, b := range n.chosen.At {
-		if n.owner[s] != none {
-			n.hang(int32(s), b)
+	n.hangAll(0, int32(len(n.owner)), 0)
+}
+
+// hangAll hangs the slots from first up to end that may move, all of one topic if
+// there are cells. First replicas come last, since moving one costs an election.
+func (n *network) hangAll(first, end, topic int32) {
+	for _, firsts := range [...]bool{false, true} {
+		for s := first; s < end && (n.roam || !firsts); s++ {
+			if n.owner[s] != none && n.isFirst(s) == firsts {
+				n.hang(s, n.entry(topic, n.chosen.At[s]))
+			}
 		}
 	}
+}
+
+// isFirst reports whether slot s, which may move, is a first replica that is at home.
+func (n *network) isFirst(s int32) bool {
+	return n.roam && n.chosen.At[s] == n.Home.At[n.Home.Start[n.owner[s]]]
 }

@@ -36,13 +36,24 @@ func (n *network) skim() {
 			for _, b := range slots {
 				inTopic[b]++
 			}
-			// A partition gives up a second replica only where no other would do.
-			for _, again := range [...]bool{false, true} {
+			// Followers go before first replicas, which cost an election, and a partition
+			// gives up a second replica only where no other would do.
+			for turn, waiting := 0, true; waiting; turn++ {
+				waiting = false
 				for i, from := range slots {
 					s := n.slots[n.topics[t]] + int32(i)
-					if inTopic[from] > shares[from].High+sweep.above && n.nodes[from].excess > 0 && n.owner[s] != none &&
-						moved[n.owner[s]] == again && n.handOver(s, short, inTopic, shares, sweep.below) {
-						left, moved[n.owner[s]] = left-1, true
+					p := n.owner[s]
+					if inTopic[from] <= shares[from].High+sweep.above || n.nodes[from].excess <= 0 || p == none {
+						continue
+					}
+					due := 0
+					if moved[p] {
+						due = 2
+					} else if n.isFirst(s) {
+						due = 1
+					}
+					if waiting = waiting || due > turn; due == turn && n.handOver(s, short, inTopic, shares, sweep.below) {
+						left, moved[p] = left-1, true
 					}
 				}
 			}

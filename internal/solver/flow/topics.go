@@ -274,11 +274,7 @@ func (n *network) addCells(c *census, prices []int64) {
 			n.nodes[v].price += solver.Beyond(1, 0) * n.topicCost
 		}
 	}
-	for s := n.slots[n.topics[c.topic]]; s < n.slots[n.topics[c.topic+1]]; s++ {
-		if n.owner[s] != none {
-			n.hang(s, n.entry(c.topic, n.chosen.At[s]))
-		}
-	}
+	n.hangAll(n.slots[n.topics[c.topic]], n.slots[n.topics[c.topic+1]], c.topic)
 }
 
 func (n *network) addCell(topic, b, flow, middle int32) int32 {
