@@ -145,12 +145,17 @@ func (w *swapper) try(s, there int32) bool {
 		return false
 	}
 	best, bestRelief, bestGain := int32(none), int64(0), 0.0
+	// Moving one more first replica costs an election, which a small gain is not worth.
+	urgent := max(w.distance(here), w.distance(there)) > tooUneven
 	consider := func(back int32) {
 		q := w.owner[back]
 		shift := w.Size[p] - w.Size[q]
 		relief := w.overflow(here, 0) + w.overflow(there, 0) - w.overflow(here, -shift) - w.overflow(there, shift)
 		gain := float64(shift) * (w.surplus(here) - w.surplus(there) - float64(shift))
 		if relief < bestRelief || relief == bestRelief && gain <= bestGain {
+			return
+		}
+		if !urgent && w.extraFirsts(s, there)+w.extraFirsts(back, here) > 0 {
 			return
 		}
 		if more, ok := w.extraMoves(back, here); ok && moves+more <= 0 &&
@@ -189,6 +194,17 @@ func (w *swapper) extraMoves(s, b int32) (int64, bool) {
 	before, _ := w.cost(p, from)
 	after, ok := w.cost(p, b)
 	return after - before, ok && w.rule(p).mayTrade(w.chosen.Of(p), from, b)
+}
+
+// extraFirsts returns how many more first replicas move if slot s goes to broker b.
+func (w *swapper) extraFirsts(s, b int32) int {
+	switch {
+	case w.isFirst(s):
+		return 1
+	case w.roam && b == w.Home.Of(w.owner[s])[0]:
+		return -1
+	}
+	return 0
 }
 
 func (w *swapper) overflow(b int32, change int64) int64 {
