@@ -136,6 +136,29 @@ func TestFailoverOfStoredScaleOutsWithBytes(t *testing.T) {
 	}
 }
 
+// Where the order of followers is enough, only the leaders that the new brokers need change.
+func TestScaleOutsElectNoMoreThanTheyMust(t *testing.T) {
+	for seed := range uint64(3) {
+		c := synth.Spec{Seed: seed, Partitions: 1200, Brokers: 9, Empty: 3, Racks: "abc"}.Cluster()
+		for _, aim := range []plan.Aim{plan.ByCount, plan.ByCount | plan.ByFailover} {
+			if got, least := settled(t, c, aim).Cost().LeaderChanges, 300; got > least+least/50 {
+				t.Errorf("seed %d, %v: %d leaders change where %d must", seed, aim, got, least)
+			}
+		}
+	}
+}
+
+func TestLeadersAreTradedOnlyToLowerTheWorstFailover(t *testing.T) {
+	for name, c := range scaleOuts(t) {
+		plain, asked := settled(t, c, plan.ByCount), settled(t, c, plan.ByCount|plan.ByFailover)
+		after := c.After(plain)
+		reordered, traded := worstFailover(after.After(settled(t, after, plan.ByFailover)), byNumber), worstFailover(c.After(asked), byNumber)
+		if before, now := plain.Cost().LeaderChanges, asked.Cost().LeaderChanges; now > before+before/50 && traded >= reordered {
+			t.Errorf("%s: %d leader changes for %.3f, where %d give %.3f", name, now, traded, before, reordered)
+		}
+	}
+}
+
 func TestLeadersAreNotTradedUnderABudget(t *testing.T) {
 	c := read(t, "testdata/no-racks.json.gz").cluster
 	limit := settled(t, c, plan.ByCount).Cost().LeaderChanges + 10

@@ -14,11 +14,11 @@ const heirSlack = 0.09
 // partition of one broker has the same follower. Some of those partitions get
 // another leader, and the fewest others then restore the counts. The brokers that
 // may be elected are those in m.Home, the present leader first. It changes l only
-// if leaders stay as even and fail over better, and reports whether it did.
+// if leaders stay as even and the worst loss is milder, and reports whether it did.
 func TradeLeaders(m *solver.Model, l solver.Layout) bool {
 	h := newHeirs(m, l)
-	before := h.overflow()
-	if before == 0 {
+	before, crowded := h.worst()
+	if !crowded {
 		return false
 	}
 	next, rest := l.Clone(), *m
@@ -38,7 +38,7 @@ func TradeLeaders(m *solver.Model, l solver.Layout) bool {
 	}
 	OrderFollowers(m, next, func(p int32) bool { return !m.Fixed[p] }, nil)
 	after := newHeirs(m, next)
-	if after.overflow() >= before || after.unevenness() > h.unevenness() {
+	if worst, _ := after.worst(); worst >= before || after.unevenness() > h.unevenness() {
 		return false
 	}
 	copy(l.At, next.At)
@@ -76,17 +76,18 @@ func (h *heirs) room(leader, heir int32) int32 {
 	return max(int32(h.even[leader])+1, int32(h.even[leader]+heirSlack*float64(h.leads[heir]))) - h.inherit[leader].get(heir)
 }
 
-// overflow sums the squares of what heirs inherit beyond their room.
-func (h *heirs) overflow() (sum int64) {
+// worst returns the most that a broker leads after the loss of another, over its
+// weight, and whether any heir inherits beyond its room.
+func (h *heirs) worst() (most float64, crowded bool) {
 	for leader, t := range h.inherit {
 		for _, r := range t.rows {
-			if r.key != 0 {
-				over := int64(min(0, h.room(int32(leader), r.key-1)))
-				sum += over * over
+			if heir := r.key - 1; heir != none {
+				most = max(most, float64(h.leads[heir]+r.value)/h.Brokers[heir].Heft())
+				crowded = crowded || h.room(int32(leader), heir) < 0
 			}
 		}
 	}
-	return sum
+	return most, crowded
 }
 
 // unevenness returns the cost of the numbers of leaders; see countCosts.
