@@ -104,8 +104,8 @@ func (r redirection) plan(c Cluster) (Plan, error) {
 // withoutRestarts improves on a try that gives reassignments new targets. To the
 // planner, moving such a partition again costs no more than moving another, but it
 // starts the copy anew. So plan once more with all reassignments going on, except
-// those that t only cancels and those that the planner must change. With judges,
-// the result must be as balanced as t.
+// those that the planner must change, and then also without those that t only
+// cancels. With judges, the result must be as balanced as t.
 func (r redirection) withoutRestarts(f *flights, t try, judges bool) try {
 	if !slices.ContainsFunc(t.plan.Changes, func(ch Change) bool { return ch.Redirects() && ch.Added() != nil }) {
 		return t
@@ -119,6 +119,14 @@ func (r redirection) withoutRestarts(f *flights, t try, judges bool) try {
 	for _, i := range f.fallenShort(plain) {
 		few.at[f.cluster.Partitions[i].ID()] = i
 	}
+	best := t
+	consider := func() {
+		next, err := few.try(r.planner, cancelled)
+		if err == nil && next.beats(best) && r.budget.allows(next.plan.Cost()) && (!judges || r.settles(f.cluster.After(next.plan))) {
+			best = next
+		}
+	}
+	consider()
 	for _, ch := range t.plan.Changes {
 		if i, ok := f.at[ch.ID()]; ok && ch.Added() == nil {
 			if few.at[ch.ID()] = i; t.cancelled[i] {
@@ -126,11 +134,8 @@ func (r redirection) withoutRestarts(f *flights, t try, judges bool) try {
 			}
 		}
 	}
-	next, err := few.try(r.planner, cancelled)
-	if err != nil || !next.beats(t) || !r.budget.allows(next.plan.Cost()) || judges && !r.settles(f.cluster.After(next.plan)) {
-		return t
-	}
-	return next
+	consider()
+	return best
 }
 
 // settles reports whether the planner has nothing to copy once c's reassignments end.
