@@ -25,10 +25,10 @@ func ExampleGenerate() {
 	// copies 4 replicas to other brokers, the least possible
 	// copies 4 GiB
 	// changes 3 leaders
-	//   orders-0: [1 2] -> [2 3], 1 GiB (count)
-	//   orders-1: [1 2] -> [4 1], 1 GiB (count)
-	//   orders-2: [1 2] -> [3 2], 1 GiB (count)
-	//   orders-3: [1 2] -> [1 4], 1 GiB (count)
+	//   orders-0: [1 2] -> [4 1], 1 GiB (count)
+	//   orders-1: [1 2] -> [2 3], 1 GiB (count)
+	//   orders-2: [1 2] -> [1 4], 1 GiB (count)
+	//   orders-3: [1 2] -> [3 2], 1 GiB (count)
 }
 
 func ExampleDrain() {
