@@ -170,9 +170,10 @@ func (w *weighing) affordable(p *Plan, whole solver.Layout, budget Budget) solve
 		*p = Plan{}
 		return m.balanceCounts(p, w.aim, budget)
 	}
-	// The whole layout has the cheapest moves in bytes, so choose among those.
+	// The whole layout has the cheapest moves in bytes, so choose among those. Trim
+	// pairs replicas with those of Home by position, so chosen leaders cannot stay first.
 	aims := flow.Aims{Count: w.KeepCounts, Topics: w.KeepTopics}
-	layout, left := flow.Trim(&m.Model, m.Home, whole, aims, limit, m.charge)
+	layout, left := flow.Trim(&m.Model, m.Home, m.Arrange(whole), aims, limit, m.charge)
 	if flow.Measure(&m.Model, layout, aims) != flow.Measure(&m.Model, whole, aims) {
 		p.Bound, p.Shortfalls = Cost{}, append(p.Shortfalls, overBudget(left, "move"))
 	}

@@ -260,6 +260,21 @@ func TestBalancingLoadKeepsItsPromises(t *testing.T) {
 	}
 }
 
+// The whole plan puts other leaders first, and a budget takes only part of it.
+func TestPartOfAPlanForLeaderLoadsIsValid(t *testing.T) {
+	for seed := range uint64(4) {
+		c := synth.Spec{Seed: seed, Partitions: 200, Brokers: 6, Empty: 2, Skew: 1}.Loaded()
+		opts := plan.Options{Balance: plan.ByCount | plan.LoadAims(), Tolerance: 0.2}
+		whole := weigh(t, c, opts).Cost().Bytes
+		for _, tenths := range []plan.Bytes{1, 5, 9} {
+			opts.Budget.Bytes = plan.Known(whole / 10 * tenths)
+			if p := weigh(t, c, opts); p.Empty() {
+				t.Errorf("seed %d: %v buys nothing", seed, opts.Budget.Bytes.Value)
+			}
+		}
+	}
+}
+
 func TestDefaultBalanceIsNearItsBound(t *testing.T) {
 	c := synth.ScaleOut(10_000, 36).Cluster()
 	p, err := plan.Generate(c, plan.Options{})
