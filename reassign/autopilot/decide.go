@@ -60,6 +60,8 @@ type pass struct {
 	owned   map[plan.PartitionID][]int32
 	// others lists the partitions that someone else is moving.
 	others, leaderless []plan.PartitionID
+	// outsideRun says that some move is not the run's, so that no plan may touch it.
+	outsideRun bool
 	// degraded says that a partition with a leader has an offline replica.
 	degraded bool
 	// sampled says that this pass added the sizes to the averages.

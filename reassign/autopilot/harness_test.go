@@ -66,7 +66,12 @@ func newScene(t testing.TB, text string) *scene {
 
 func sceneOf(t testing.TB, c plan.Cluster) *scene {
 	t.Helper()
-	kafka, err := reassigntest.New(c, reassigntest.Options{})
+	return sceneOn(t, c, reassigntest.Options{})
+}
+
+func sceneOn(t testing.TB, c plan.Cluster, opts reassigntest.Options) *scene {
+	t.Helper()
+	kafka, err := reassigntest.New(c, opts)
 	must(t, err)
 	s := &scene{TB: t, kafka: kafka, before: kafka.State(), began: kafka.Now()}
 	must(t, kafka.Play(reassigntest.Story{})) // retention holds the sizes
@@ -258,6 +263,15 @@ func (s *scene) rests() {
 	s.unthrottled()
 	if last := s.decisions[len(s.decisions)-1]; last.Action != autopilot.ActionRest {
 		s.Errorf("the last decision is %v", last)
+	}
+}
+
+// neverSawOthers checks that no move of the autopilot's was taken for someone else's.
+func (s *scene) neverSawOthers() {
+	s.Helper()
+	state, err := s.cfg.Store.Read(s.Context())
+	if must(s, err); !state.OthersAt.IsZero() {
+		s.Errorf("at %v its own moves were taken for someone else's", state.OthersAt.Sub(s.began))
 	}
 }
 

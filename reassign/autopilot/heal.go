@@ -57,7 +57,7 @@ func (d *pass) heal() *need {
 		}
 		return &need{job: Heal, delay: pending}
 	}
-	n := &need{job: Heal, reason: firstOf(reasons), situation: digest(overdue, d.live, d.c.Rules, needless, len(d.others) > 0)}
+	n := &need{job: Heal, reason: firstOf(reasons), situation: digest(overdue, d.live, d.c.Rules, needless, d.outsideRun)}
 	n.revises = healing && n.situation != d.mem.Run.Situation
 	n.plan = func() (proposal, error) { return d.planHeal(slices.Concat(overdue, returned)) }
 	return n

@@ -370,9 +370,7 @@ func TestAnInstanceThatCannotTakeUpTheRunYetStillKnowsItsMoves(t *testing.T) {
 	s.at(22*minute, func() { broken = nil })
 	s.fly(hour, s.pilot())
 	s.says(alert, "the run cannot go on for now")
-	state, err := s.cfg.Store.Read(t.Context())
-	must(t, err)
-	same(t, "when someone else last reassigned", time.Time{}, state.OthersAt)
+	s.neverSawOthers()
 }
 
 func TestRunFailsOnAStoreThatNoWaitCanMend(t *testing.T) {
@@ -443,7 +441,7 @@ func TestAConfigThatCannotBePutBackIsReportedAndRetriedEverMoreRarely(t *testing
 	s := newScene(t, "broker 1..2\nx-0..1 1 size=100GiB")
 	s.at(15*minute, func() { must(t, s.kafka.RefuseConfigs("x", true)) })
 	s.play(day)
-	s.saysOnce(alert, `a topic that refuses configs, is in the way of topic "x"`)
+	s.saysOnce(alert, `of topic "x"; either a move cannot end or the topic refuses configs`)
 
 	before, _ := s.cfg.Store.Journal.Read(t.Context())
 	s.at(4*day, func() { must(t, s.kafka.RefuseConfigs("x", false)) })

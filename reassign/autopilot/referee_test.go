@@ -192,7 +192,8 @@ func randomScene(t testing.TB, seed uint64) *scene {
 		p.Size.Value, p.Traffic.Value = plan.Bytes(1+rng.IntN(20))*plan.GiB, float64(1+rng.IntN(50))*1000
 		p.Egress, stored = p.Traffic, stored+p.Size.Value*plan.Bytes(len(p.Replicas))
 	}
-	s := sceneOf(t, c)
+	// Every other cluster is an older Kafka, whose brokers are slow to learn what the controller has done.
+	s := sceneOn(t, c, []reassigntest.Options{{}, {Lag: 2 * time.Second, AwaitAll: true}}[seed%2])
 	s.cfg.Balance = []plan.Aim{0, plan.ByBytes, plan.ByCount | plan.ByEgress, allLoads}[rng.IntN(4)]
 	s.cfg.DailyBytes, s.cfg.Throttle = plan.Known(stored/plan.Bytes(2+rng.IntN(6))), throttle.At(throttle.Rate(20+rng.IntN(80))*throttle.MiBps)
 	s.story.Seed, s.story.Noise = seed, 0.1*float64(rng.IntN(3))
@@ -233,6 +234,7 @@ func TestRandomStories(t *testing.T) {
 				s.play(until)
 			}
 			r.judgeRest(7 * day)
+			s.neverSawOthers()
 		})
 	}
 }

@@ -41,21 +41,9 @@ func (d *pass) findRun() {
 	for _, ch := range seen.Plan.Changes {
 		d.owned[ch.ID()] = ch.To.Replicas
 	}
-	if seen.Error != "" {
-		// A run that could not be taken up lists no moves, so those of its earlier plans come from memory.
-		for i := range d.rows {
-			if r := &d.rows[i]; r.movedByRun(d.mem.Run) {
-				d.owned[r.id] = nil
-			}
-		}
-	}
 	for _, m := range seen.Status.Moves {
 		d.owned[m.Partition] = nil // it may be on its way to the target of an earlier plan
 	}
-}
-
-func (r *row) movedByRun(run *runMemory) bool {
-	return int64(r.moved) >= run.Began.Unix() && !r.byOthers
 }
 
 // own reports whether the run accounts for where p is going.
@@ -131,7 +119,7 @@ func (d *pass) endRun() {
 		return
 	}
 	for i := range d.rows {
-		if r := &d.rows[i]; r.movedByRun(run) {
+		if r := &d.rows[i]; int64(r.moved) >= run.Began.Unix() && !r.byOthers {
 			r.moved = uint32(d.now.Unix()) // its partitions cool down together, so that one later plan will do
 		}
 	}
@@ -163,14 +151,19 @@ func (d *pass) endRun() {
 	}
 }
 
-// reportOwed raises an alert for the configs that a run has had to leave on topics.
-func (d *pass) reportOwed() {
+// leftOnTopics lists the configs of topics that a run has ended without putting back.
+func (d *pass) leftOnTopics() []reassign.Setting {
 	if d.o.Run == nil || !d.o.Run.Status.Ended {
-		return
+		return nil
 	}
-	if owed := slices.DeleteFunc(slices.Clone(d.o.Run.Status.Owed), func(s reassign.Setting) bool { return s.Topic == "" }); len(owed) > 0 {
+	return slices.DeleteFunc(slices.Clone(d.o.Run.Status.Owed), func(s reassign.Setting) bool { return s.Topic == "" })
+}
+
+func (d *pass) reportOwed() {
+	if owed := d.leftOnTopics(); len(owed) > 0 {
 		d.alert(AlertFailing, "", "owed", fmt.Sprintf(
-			"the last run could not put back a config, and the autopilot keeps trying; a move that cannot end, or a topic that refuses configs, is in the way of %s", firstOf(owed)))
+			"the last run could not put back %s, such as %s of topic %q; either a move cannot end or the topic refuses configs, and the autopilot keeps trying",
+			plural(len(owed), "topic config"), owed[0].Key, owed[0].Topic))
 	}
 }
 

@@ -191,6 +191,20 @@ func TestStoryAMoveWithoutALeaderHoldsNothingUp(t *testing.T) {
 	same(t, "balancing", []time.Duration{10 * minute}, s.times(start, autopilot.Balance))
 }
 
+func TestStoryAMoveThatOutlivesItsRunIsNotTakenForAnOperators(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "broker 1..6\nx-0 1,2 size=200GiB\ny-0..3 3..6 rf=2 size=1GiB")
+	s.cfg.Off = []autopilot.Job{autopilot.Balance}
+	s.stop(hour, 1)
+	s.stop(100*minute, 2) // the source of the healing copy
+	s.start(6*hour, 1, 2)
+	result := s.play(day)
+	s.says(fail, "Kafka would not cancel it")
+	s.neverSawOthers()
+	same(t, "the alerts at the end", 0, len(result.Status.Alerts))
+	s.unthrottled()
+}
+
 func TestStoryAFlappingBrokerReceivesNothing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, grown)

@@ -48,8 +48,10 @@ func (d *pass) surveyPartitions() {
 		d.brokers[b.ID] = &broker{live: !b.Offline}
 	}
 	d.rows = d.rows.follow(d.c, func(i int, r *row, copied bool) {
-		own := d.own(&d.c.Partitions[i])
-		if copied || !own {
+		// A move of ours that the run no longer lists may still be taken back.
+		p := &d.c.Partitions[i]
+		own := d.own(p) || r.ourMove && !p.Moving()
+		if r.ourMove = r.ourMove && own; copied || !own {
 			r.moved, r.byOthers = uint32(d.now.Unix()), !own
 		}
 		if !own {
@@ -57,13 +59,23 @@ func (d *pass) surveyPartitions() {
 			d.mem.Revision++
 		}
 	})
+	leftThrottled := map[string]bool{}
+	for _, s := range d.leftOnTopics() {
+		leftThrottled[s.Topic] = true
+	}
 	for i := range d.c.Partitions {
-		p := &d.c.Partitions[i]
+		p, r := &d.c.Partitions[i], &d.rows[i]
+		// A move stays ours after its run has ended, and while the journal cannot be taken up.
+		// Taking it back may need several steps, and the topic keeps its throttle until the last.
+		r.ourMove = p.Moving() && d.own(p) || r.ourMove && (p.Moving() || leftThrottled[p.Topic])
 		// A move without a leader copies nothing and may never end, so nothing waits for it.
 		if (p.Moving() || len(p.FutureDirs) > 0) && p.CurrentLeader() != plan.NoLeader {
 			if d.mem.CopyingAt = d.now; !d.own(p) {
-				d.others, d.mem.OthersAt, d.v.Until = append(d.others, p.ID()), d.now, d.now
-				d.rows[i].moved, d.rows[i].byOthers = uint32(d.now.Unix()), true
+				d.outsideRun, d.v.Until = true, d.now
+				if !r.ourMove {
+					d.others, d.mem.OthersAt = append(d.others, p.ID()), d.now
+					r.moved, r.byOthers = uint32(d.now.Unix()), true
+				}
 			}
 		}
 		d.surveyReplicas(p)

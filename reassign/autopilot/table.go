@@ -58,6 +58,8 @@ type row struct {
 	// moved is when it last did, in seconds since 1970, and byOthers says that someone else did it.
 	moved    uint32
 	byOthers bool
+	// ourMove says that at the last look a move of the autopilot's was in flight, or being taken back.
+	ourMove bool
 	// missed counts the measurements in a row that lacked its traffic.
 	missed uint8
 	// smooth is the moving average, and recent the mean since the cluster became uneven.
@@ -120,13 +122,19 @@ func hashSet(ids []int32) (sum uint32) {
 
 // storedTopic holds a topic's rows, packed: a large cluster stores them twice an hour.
 // Each row is little-endian: the partition's number, topic, brokers, first and moved as
-// 32-bit words, a byte each for missed and byOthers, and smooth and recent as 32-bit floats.
+// 32-bit words, a byte for missed, one for the flags, and smooth and recent as 32-bit floats.
 type storedTopic struct {
 	Topic string `json:"topic"`
 	Rows  []byte `json:"rows"`
 }
 
 const rowBytes = 5*4 + 2 + 2*4*figureCount
+
+// The flags of a stored row.
+const (
+	flagByOthers = 1 << iota
+	flagOurMove
+)
 
 func (t table) stored() (topics []storedTopic) {
 	packed, begin := make([]byte, 0, len(t)*rowBytes), 0
@@ -135,9 +143,14 @@ func (t table) stored() (topics []storedTopic) {
 		for _, word := range [...]uint32{uint32(r.id.Partition), r.topic, r.brokers, uint32(r.first), r.moved} {
 			packed = binary.LittleEndian.AppendUint32(packed, word)
 		}
-		if packed = append(packed, r.missed, 0); r.byOthers {
-			packed[len(packed)-1] = 1
+		var flags byte
+		if r.byOthers {
+			flags |= flagByOthers
 		}
+		if r.ourMove {
+			flags |= flagOurMove
+		}
+		packed = append(packed, r.missed, flags)
 		for _, f := range [...]*figures{&r.smooth, &r.recent} {
 			for _, v := range f {
 				packed = binary.LittleEndian.AppendUint32(packed, math.Float32bits(v))
@@ -162,7 +175,7 @@ func readTable(topics []storedTopic) (t table, err error) {
 				return w
 			}
 			r := row{id: plan.PartitionID{Topic: topic.Topic, Partition: int32(word())}, topic: word(), brokers: word(), first: int32(word()), moved: word()}
-			r.missed, r.byOthers, packed = packed[0], packed[1] == 1, packed[2:]
+			r.missed, r.byOthers, r.ourMove, packed = packed[0], packed[1]&flagByOthers != 0, packed[1]&flagOurMove != 0, packed[2:]
 			for _, f := range [...]*figures{&r.smooth, &r.recent} {
 				for i := range f {
 					f[i] = math.Float32frombits(word())
