@@ -177,10 +177,15 @@ func startOf(next *plan.Change, earlier []*journal.Change, p *plan.Partition) []
 	if !known(next.From.Replicas) {
 		return nil
 	}
-	switch last, now := earlier[len(earlier)-1], p.To().Replicas; {
-	case !p.Moving() && last.State == "" && !slices.Equal(now, last.To.Replicas) && sameBrokers(now, last.From.Replicas):
+	last, now, moving := earlier[len(earlier)-1], p.To().Replicas, p.Moving()
+	if !moving && last.State == "" && !known(now) && sameBrokers(now, slices.Concat(last.To.Replicas, last.Removed())) {
+		// The move has only just ended, and the broker still lists old and new replicas together.
+		now, moving = last.To.Replicas, true
+	}
+	switch {
+	case !moving && last.State == "" && !slices.Equal(now, last.To.Replicas) && sameBrokers(now, last.From.Replicas):
 		return last.From.Replicas // it is about to get its order back
-	case !p.Moving() && known(now):
+	case !moving && known(now):
 		return now
 	case last.State != "" || !slices.Equal(now, last.To.Replicas):
 		return nil
