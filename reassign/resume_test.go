@@ -159,6 +159,24 @@ func TestCancelFromAHookStopsApply(t *testing.T) {
 	w.wantErr(err, reassign.ErrCancelled)
 }
 
+// A whole copy brings the partition back to min ISR, but brokers say so only later.
+func TestCancelSparesAReplicaThatMayJustHaveRestoredMinISR(t *testing.T) {
+	for copied, spared := range map[plan.Bytes]bool{600 * plan.MiB: false, 1000 * plan.MiB: true} {
+		w := newWorldWith(t, "broker 1..3\ntopic t min-isr=2\nt-0 1,2 size=1000MiB", reassigntest.Options{AwaitAll: true, Lag: 2 * time.Second})
+		w.must(w.Kill(2))
+		w.Advance(time.Minute)
+		p := w.to("t-0 1,2,3")
+		w.applyFor(20*time.Second, p)
+		for w.State().Partitions[0].Copied[3] < copied {
+			w.Advance(100 * time.Millisecond)
+		}
+		_, err := w.runner().Cancel(t.Context(), p)
+		if is := w.State().Partitions[0]; slices.Contains(is.ISR, 3) != spared || errors.Is(err, reassign.ErrIncomplete) != spared {
+			t.Errorf("cancelled at %v, it is %+v: %v", copied, is, err)
+		}
+	}
+}
+
 func TestCancelDeclinesAnUncleanElection(t *testing.T) {
 	for _, setting := range []string{"unclean", "min-isr=1"} {
 		w := newWorld(t, "broker 1..4\ntopic t "+setting+"\nt-0 1,2 size=1000MiB\nu-0 3 size=90GiB")

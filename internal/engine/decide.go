@@ -36,6 +36,9 @@ type observation struct {
 	// mayLag says that a move may have ended so lately that the broker's view
 	// does not show how.
 	mayLag bool
+	// arriving counts the added replicas that are not shown in sync, but have so
+	// little left to copy that they may be by the time a request arrives.
+	arriving int
 }
 
 type brokerReplica struct {
@@ -310,7 +313,7 @@ func (g *goal) cancellation(s *observation) step {
 		left = 0
 	}
 	drops := slices.ContainsFunc(s.Adding, func(b int32) bool { return slices.Contains(s.ISR, b) })
-	if left == 0 && (drops || g.unclean) || rules.BreaksMinISR(g.minISR, len(g.From.Replicas), s.countInSync(s.Replicas), left) {
+	if left == 0 && (drops || g.unclean) || rules.BreaksMinISR(g.minISR, len(g.From.Replicas), s.countInSync(s.Replicas)+s.arriving, left) {
 		return step{do: doCancel, stall: StallDeclined, broker: admin.AnyBroker}
 	}
 	return step{do: doCancel}

@@ -106,6 +106,7 @@ func (r *Run) follow(m *move) {
 		m.unlisted = r.now
 	}
 	m.seen.mayLag = !r.opts.ReadOnly && r.now.Sub(m.unlisted) < lagTime
+	m.seen.arriving = r.countArriving(m)
 	st := m.decide(&m.seen, r.rec.Recovering.Known, r.reverts(m))
 	if !r.reverts(m) && r.superseded(m, st) {
 		r.revert(m, journal.Cancelled, "the plan was replaced")
@@ -154,6 +155,21 @@ func (r *Run) follow(m *move) {
 	r.wantListed(m, st.do == doSubmit || inFlight)
 	r.followDisks(m)
 	r.announceStall(m)
+}
+
+// countArriving goes by the replicas' sizes, which are fresher than the ISR that a
+// broker shows. A copy that gains nothing is not about to end, however near it is.
+func (r *Run) countArriving(m *move) (n int) {
+	leader := m.seen.replica(m.seen.Leader)
+	if leader == nil || m.slowness(r.now) != "" {
+		return 0
+	}
+	for _, l := range m.receivers {
+		if replica := m.seen.replica(l.broker); replica != nil && !m.seen.inSync(l.broker) && float64(leader.Size-replica.Size) <= l.pace()*lagTime.Seconds() {
+			n++
+		}
+	}
+	return n
 }
 
 // endIfHopeless ends m if its step says that it will not reach its goal.
