@@ -82,8 +82,9 @@ func (d *pass) balance() *need {
 			c, large = d.averaged(true), recent
 		}
 		p, err := d.planBalance(c, large, n.situation)
-		if p.recent = lasting; ofCounts && len(p.helps) > 0 {
-			n.reason = worst(p.helps).String() // the worst of all may be one that no plan can change
+		helps := slices.DeleteFunc(p.helps, func(i Imbalance) bool { return !i.counted() })
+		if p.recent = lasting; ofCounts && len(helps) > 0 {
+			n.reason = worst(helps).String() // the worst of all may be one that no plan can change
 		}
 		return p, err
 	}

@@ -51,7 +51,7 @@ func (d *pass) imbalances(c plan.Cluster) (all []Imbalance, missing string) {
 		}
 	}
 	if d.Balance.Has(plan.ByTopics) {
-		all = append(all, Imbalance{ofTopics, wholeCluster, d.topicExcess(c, len(loads))})
+		all = append(all, Imbalance{ofTopics, wholeCluster, d.topicExcess(c, loads)})
 	}
 	for row, r := range plan.Resources() {
 		if !d.Balance.Has(r.Aim) {
@@ -95,27 +95,56 @@ func (d *pass) countImbalances(of string, loads []plan.Load, count func(plan.Loa
 	return all
 }
 
-// topicExcess returns the share of the replicas in scope that are beyond their topic's even spread.
-func (d *pass) topicExcess(c plan.Cluster, brokers int) float64 {
-	var excess, all, replicas int
-	held := map[int32]int{}
+// groups numbers the brokers so that those which no pool or site tells apart have
+// the same number, and returns the size of each group.
+func (d *pass) groups(loads []plan.Load) (groupOf map[int32]int, sizes []int) {
+	groupOf = make(map[int32]int, len(loads))
+	var keys [][]bool
+	for _, l := range loads {
+		b := plan.Broker{ID: l.Broker, Rack: l.Rack}
+		var key []bool
+		for _, r := range d.Rules.Topics {
+			key = append(key, selects(r.Brokers, b))
+			for _, site := range r.Spread {
+				key = append(key, selects(site.Selector, b))
+			}
+		}
+		group := slices.IndexFunc(keys, func(k []bool) bool { return slices.Equal(k, key) })
+		if group < 0 {
+			group, keys, sizes = len(keys), append(keys, key), append(sizes, 0)
+		}
+		groupOf[b.ID] = group
+		sizes[group]++
+	}
+	return groupOf, sizes
+}
+
+// topicExcess returns the share of the replicas in scope that are beyond their topic's even
+// spread. That is judged within each group of brokers, since rules may confine a topic to some.
+func (d *pass) topicExcess(c plan.Cluster, loads []plan.Load) float64 {
+	groupOf, sizes := d.groups(loads)
+	var excess, all int
+	held, inGroup := map[int32]int{}, make([]int, len(sizes))
 	for i := range c.Partitions {
 		p := &c.Partitions[i]
+		if !d.inScope[p.Topic] {
+			continue
+		}
 		for _, id := range target(p) {
-			held[id]++
-			replicas++
+			if group, ok := groupOf[id]; ok {
+				held[id]++
+				inGroup[group]++
+			}
 		}
 		if i+1 < len(c.Partitions) && c.Partitions[i+1].Topic == p.Topic {
 			continue
 		}
-		if d.inScope[p.Topic] && brokers > 0 {
-			all += replicas
-			for _, n := range held {
-				excess += max(0, n-(replicas+brokers-1)/brokers)
-			}
+		for id, n := range held {
+			group := groupOf[id]
+			all, excess = all+n, excess+max(0, n-(inGroup[group]+sizes[group]-1)/sizes[group])
 		}
-		replicas = 0
 		clear(held)
+		clear(inGroup)
 	}
 	return float64(excess) / float64(max(all, 1))
 }

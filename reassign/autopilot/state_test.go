@@ -86,6 +86,24 @@ func TestAnIdlePassDoesNoPlanning(t *testing.T) {
 	}
 }
 
+func TestTopicsAreSpreadWithinTheBrokersThatTheRulesAllow(t *testing.T) {
+	pool := plan.TopicRule{Topics: []string{"pay"}, Brokers: plan.Selector{IDs: []int32{4, 5, 6}}, Exclusive: true}
+	sites := plan.TopicRule{Topics: []string{"*"}, Spread: []plan.Site{{Selector: plan.Selector{IDs: []int32{1, 2, 3, 4}}, Replicas: 1}, {Selector: plan.Selector{IDs: []int32{5, 6}}, Replicas: 1}}}
+	for _, tt := range []struct {
+		rule       plan.TopicRule
+		partitions string
+		want       float64
+	}{
+		{pool, "pay-0..5 4..6 rf=2\nlogs-0..5 1..3 rf=2", 0},
+		{pool, "pay-0..5 4,5\nlogs-0..5 1..3 rf=2", 4.0 / 24},
+		{sites, "x-0..1 1,5\nx-2..3 2,6\nx-4..5 3,5\nx-6..7 4,6", 0},
+	} {
+		settings := autopilot.Settings{Balance: plan.ByTopics, Rules: plan.Rules{Topics: []plan.TopicRule{tt.rule}}}
+		v := decide(t, settings, autopilot.State{}, newScene(t, "broker 1..6\n"+tt.partitions).before, 0)
+		same(t, tt.partitions, []autopilot.Imbalance{{Of: "topics", Broker: -1, Off: tt.want}}, v.Imbalance)
+	}
+}
+
 func TestTheStoreDoesNotGrowWithTime(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "broker 1..3 dirs=/d:1TiB\nx-0..5 1..3 rf=2 size=1GiB")
