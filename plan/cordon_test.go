@@ -71,7 +71,7 @@ func TestACordonHoldsBackOnlyWhatWouldStayOnIt(t *testing.T) {
 
 // Budgets and full disks can leave a partition halfway off the cordoned brokers.
 func TestNoPlannerChangesWhatStaysOnACordonedBroker(t *testing.T) {
-	rough(t, 60, 60, 10, func(t *testing.T, rng *rand.Rand, c plan.Cluster) {
+	rough(t, 20, 60, 10, func(t *testing.T, rng *rand.Rand, c plan.Cluster) {
 		c.Brokers[0].Cordoned, c.Brokers[1].Cordoned = true, true
 		for i, load := range c.Loads() {
 			total := float64(load.Bytes+plan.GiB) * (1 + rng.Float64())

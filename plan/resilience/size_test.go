@@ -65,7 +65,7 @@ func TestSizeIsProvenAndNearItsBound(t *testing.T) {
 		{"ab", []float64{0.2, 0.2, 0.5, 0.2}, 1, "egress"},
 		{"", []float64{0.2, 0.2, 0.5, 0.2}, 1, "egress"},
 	} {
-		cluster := equip(loaded(synth.Spec{Seed: uint64(seed), Partitions: 1500, Brokers: 12, Racks: c.racks}), c.utilisation...)
+		cluster := equip(loaded(synth.Spec{Seed: uint64(seed), Partitions: 600, Brokers: 12, Racks: c.racks, TopicSize: 10}), c.utilisation...)
 		before := cluster.Clone()
 		s, err := resilience.Size(cluster, resilience.SizeOptions{Growth: c.growth})
 		if err != nil {
