@@ -85,6 +85,14 @@ func (n *network) relay() {
 	}
 }
 
+// nextCell goes round the cells in the order of memory.
+func (n *network) nextCell() int32 {
+	if n.cursor++; !n.isCell(n.cursor) || int(n.cursor) >= len(n.nodes) {
+		n.cursor = int32(2 * len(n.Brokers))
+	}
+	return n.cursor
+}
+
 // noteCell adds the links through cell v.
 func (r *relay) noteCell(v int32) {
 	b := r.nodes[v].broker
@@ -207,7 +215,11 @@ func (n *network) probe(v, target int32, work int) bool {
 	n.probing, n.target = true, target
 	n.reach(b, 0, none, none)
 	n.takeBack(b, v, -n.nodes[b].price)
-	n.drain(n.work + work)
+	for limit := n.work + work; n.goal == none && n.work < limit; {
+		if !n.step() {
+			break
+		}
+	}
 	n.probing = false
 	return n.goal != none
 }

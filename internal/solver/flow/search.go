@@ -24,7 +24,6 @@ type searcher struct {
 	short         [][]int32 // by group, the brokers that had a deficit when the last began
 	links         [][]link  // by broker or sink; see relay
 	cursor        int32     // see nextCell
-	sweepAt       int       // the work at which a search turns to sweeping
 	depth         int64     // the distance being explored
 	goal          int32
 	reached       []int32 // the nodes at no more than depth
@@ -62,8 +61,6 @@ const (
 	unopened     = -2 // the stop of a first visit
 	arcsPerTurn  = 8
 	enoughSpares = 8
-	// A search sweeps once it has looked at an arc for every so many nodes.
-	sweepAfter = 32
 )
 
 // push moves one unit of excess from source to the nearest deficit. If there is
@@ -125,15 +122,12 @@ func (n *network) begin(v int32) {
 	n.within, n.depth, n.goal = n.band[n.nodes[v].broker], 0, none
 	n.reached, n.near, n.later = n.reached[:0], n.near[:0], n.later[:0]
 	n.far, n.done, n.spares = n.far[:0], 0, 0
-	n.sweepAt = n.work + len(n.nodes)/sweepAfter
 }
 
 // explore goes on until it has a goal, and reports whether there is one.
 func (n *network) explore() bool {
 	for n.goal == none {
 		switch {
-		case n.work > n.sweepAt && n.cells != nil && !n.local && !n.pulling:
-			n.sweep()
 		case n.spares < enoughSpares && n.step():
 		case n.spares > 0:
 			n.goal = n.spare
@@ -142,48 +136,6 @@ func (n *network) explore() bool {
 		}
 	}
 	return true
-}
-
-// sweep expands at once all the brokers that are waiting, if those are many. It
-// takes their cells in the order of memory, which is several times quicker than
-// going round each ring.
-func (n *network) sweep() {
-	n.sweepAt = n.work + len(n.nodes)/sweepAfter
-	opened := func(at visit) bool { return n.isBroker(at.node) && at.stop != unopened }
-	waiting, count := make([]bool, len(n.Brokers)), 0
-	for _, at := range n.far[n.done:] {
-		if opened(at) {
-			waiting[at.node], count = true, count+1
-		}
-	}
-	if count < len(n.Brokers)/8 {
-		return
-	}
-	n.far, n.done = slices.DeleteFunc(n.far[n.done:], opened), 0
-	for left := len(n.nodes) - 2*len(n.Brokers); left > 0 && n.goal == none; left-- {
-		v := n.nextCell()
-		if b := n.nodes[v].broker; waiting[b] {
-			n.takeBack(b, v, n.nodes[b].dist-n.nodes[b].price)
-			n.drain(math.MaxInt)
-		}
-	}
-}
-
-// nextCell goes round the cells in the order of memory.
-func (n *network) nextCell() int32 {
-	if n.cursor++; !n.isCell(n.cursor) || int(n.cursor) >= len(n.nodes) {
-		n.cursor = int32(2 * len(n.Brokers))
-	}
-	return n.cursor
-}
-
-// drain takes steps at this depth until there is a goal or the work passes limit.
-func (n *network) drain(limit int) {
-	for n.goal == none && n.work < limit {
-		if !n.step() {
-			return
-		}
-	}
 }
 
 // step gives one node a turn, if any is waiting at this depth.
