@@ -31,7 +31,9 @@ func (m *model) balance(p *Plan, opts Options) (solver.Layout, func(int32) Reaso
 	switch limit := opts.Budget.spending(); {
 	case !w.Fits(r, limit):
 		w.Start = w.affordable(p, r.Layout, opts.Budget)
-		r = w.SolveWithin(limit, r)
+		if r = w.SolveWithin(limit, r); r.Misled > 0 {
+			p.Shortfalls = append(p.Shortfalls, overBudget(r.Misled, "leader change"))
+		}
 	case full:
 		// The bound takes the counts of Start for the best, which is then unproven.
 	case w.LeastBytes:

@@ -275,6 +275,32 @@ func TestPartOfAPlanForLeaderLoadsIsValid(t *testing.T) {
 	}
 }
 
+func TestLeadersThatRulesForbidChangeWithinTheBudget(t *testing.T) {
+	c := plantest.Cluster(t, "t-0..9 1,2 traffic=1 egress=1")
+	c.Rules.Brokers = []plan.BrokerRule{{Selector: plan.Selector{IDs: []int32{1}}, Demoted: true}}
+	p := weigh(t, c, plan.Options{Balance: plan.ByEgress, Budget: plan.Budget{LeaderChanges: plan.Known(3)}})
+	if p.Cost().LeaderChanges != 3 || !slices.ContainsFunc(p.Shortfalls, func(s plan.Shortfall) bool { return strings.Contains(s.Detail, "7 leader changes") }) {
+		t.Errorf("want 3 leader changes, and 7 left for later:\n%v", p)
+	}
+}
+
+// Rack c must take more than its shares, and its heavier brokers take more of that.
+func TestLoadsKeepTheCountsOfWeightedBrokers(t *testing.T) {
+	for seed := range uint64(3) {
+		c := synth.Spec{Seed: seed, Partitions: 60, Brokers: 11, Racks: "cabcabcabab"}.Cluster()
+		for i := range c.Brokers {
+			c.Brokers[i].Weight = plan.Known([...]float64{1, 1, 1, 2, 1, 1, 2, 2, 2, 2, 2}[i])
+		}
+		counts := func(aim plan.Aim) [3]int {
+			loads := c.After(weigh(t, c, plan.Options{Balance: aim, Tolerance: 0.4})).Loads()
+			return [3]int{loads[0].Replicas, loads[3].Replicas, loads[6].Replicas}
+		}
+		if got, want := counts(plan.ByCount|plan.ByBytes), counts(plan.ByCount); got != want {
+			t.Errorf("seed %d: rack c holds %d replicas, and %d when bytes are left out", seed, got, want)
+		}
+	}
+}
+
 func TestDefaultBalanceIsNearItsBound(t *testing.T) {
 	c := synth.ScaleOut(10_000, 36).Cluster()
 	p, err := plan.Generate(c, plan.Options{})

@@ -1,6 +1,7 @@
 package quality
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math"
@@ -9,13 +10,16 @@ import (
 	"testing"
 
 	"github.com/kmove/kmove/internal/synth"
+	"github.com/kmove/kmove/leader"
 	"github.com/kmove/kmove/plan"
+	"github.com/kmove/kmove/plan/plantest"
 )
 
 var (
-	jobSeed   = flag.Uint64("job-seed", 1, "the seed of the clusters that TestGeneratedLoads plans")
-	jobSize   = flag.Int("job-size", 900, "about how many partitions each of those clusters has")
-	tinySeeds = flag.Int("tiny-seeds", 100, "how many clusters TestLoadsAndRulesAgainstEveryPlacement plans")
+	jobSeed    = flag.Uint64("job-seed", 1, "the seed of the clusters that TestGeneratedLoads plans")
+	jobSize    = flag.Int("job-size", 900, "about how many partitions each of those clusters has")
+	roughSeeds = flag.Uint64("rough-seeds", 4, "how many sets of clusters TestLoadsUnderRulesStayWithinBudgetsAndBounds plans")
+	tinySeeds  = flag.Int("tiny-seeds", 100, "how many clusters TestLoadsAndRulesAgainstEveryPlacement plans")
 )
 
 // TestGeneratedLoads holds a cluster of each kind to its plan's own bound, which
@@ -150,5 +154,60 @@ func TestLoadsAndRulesAgainstEveryPlacement(t *testing.T) {
 	result := fmt.Sprintf("of %d clusters %d can be balanced; %d were, %d with the least copying; %d have a bound above what the rules force", runs, feasible, met, optimal, bounded)
 	if t.Log(result); feasible < runs/2 || bounded < runs/4 || met < feasible*95/100 || optimal < feasible*90/100 {
 		t.Error("the search falls short of the optimum too often")
+	}
+}
+
+// roughJob returns a job of synth.LoadJobs with a wide tolerance, and at random with
+// further aims, a demoted or retired broker, and a budget.
+func roughJob(job synth.Job, rng *rand.Rand) (plan.Cluster, plan.Options) {
+	c, opts := job.Cluster, job.Options
+	opts.Tolerance = 0.4
+	opts.Balance |= plan.Aim(rng.IntN(4)) | plan.Aim(rng.IntN(2))*plan.ByFailover | plan.ByEgress
+	one := func() plan.Selector { return plan.Selector{IDs: []int32{1 + rng.Int32N(9)}} }
+	if rng.IntN(3) == 0 {
+		c.Rules.Brokers = append(c.Rules.Brokers, plan.BrokerRule{Selector: one(), Demoted: true})
+	}
+	if rng.IntN(4) == 0 {
+		c.Rules.Brokers = append(c.Rules.Brokers, plan.BrokerRule{Selector: one(), Retired: true})
+	}
+	switch rng.IntN(6) {
+	case 0:
+		opts.Budget.Bytes = plan.Known(plan.Bytes(rng.Int64N(40) << 30))
+	case 1:
+		opts.Budget.Moves = plan.Known(rng.IntN(30))
+	case 2:
+		opts.Budget.LeaderChanges = plan.Known(rng.IntN(15))
+	}
+	return c, opts
+}
+
+func TestLoadsUnderRulesStayWithinBudgetsAndBounds(t *testing.T) {
+	const first = 27 // the seeds from here on reach leaders that no replica may take over
+	for seed := uint64(first); seed < first+*roughSeeds; seed++ {
+		for i, job := range synth.LoadJobs(seed, 60) {
+			c, opts := roughJob(job, rand.New(rand.NewPCG(seed, uint64(i))))
+			for name, run := range map[string]func(plan.Cluster) (plan.Plan, error){
+				"replicas": func(c plan.Cluster) (plan.Plan, error) { return plan.Generate(c, opts) },
+				"leaders": func(c plan.Cluster) (plan.Plan, error) {
+					return leader.Rebalance(c, leader.Options{Balance: opts.Balance &^ plan.ByBytes, Tolerance: opts.Tolerance, Budget: opts.Budget})
+				},
+			} {
+				p, err := run(c)
+				if err = cmp.Or(err, plantest.Check(c, p, plantest.Rules{})); err != nil {
+					t.Fatalf("seed %d, %s of %s: %v", seed, name, job.Name, err)
+				}
+				cost, limit := p.Cost(), opts.Budget
+				if cost.Bytes > limit.Bytes.Or(cost.Bytes) || cost.Moves > limit.Moves.Or(cost.Moves) || cost.LeaderChanges > limit.LeaderChanges.Or(cost.LeaderChanges) ||
+					cost.Bytes < p.Bound.Bytes || cost.Moves < p.Bound.Moves || cost.LeaderChanges < p.Bound.LeaderChanges {
+					t.Errorf("seed %d, %s of %s: the cost is %+v, the bound %+v and the budget %+v", seed, name, job.Name, cost, p.Bound, limit)
+				}
+				if limit != (plan.Budget{}) {
+					continue
+				}
+				if again, err := run(c.After(p)); err != nil || !again.Empty() {
+					t.Errorf("seed %d, %s of %s: a second run gives %v, %v", seed, name, job.Name, again, err)
+				}
+			}
+		}
 	}
 }

@@ -3,8 +3,6 @@ package balance
 import (
 	"math"
 	"slices"
-
-	"github.com/kmove/kmove/internal/solver"
 )
 
 // A stiffness is how far an average replica shifts a price, relative to the
@@ -156,9 +154,9 @@ const (
 // runWithin spends a budget. The penalties are squares alone, and rise slowly from
 // nothing, so that the brokers which lie furthest out are the first for which a
 // move pays.
-func (s *search) runWithin(budget solver.Spending) {
+func (s *search) runWithin() {
 	s.prepare(0)
-	s.budget, s.reach, s.swapping = budget, budgetReach, true
+	s.reach, s.swapping = budgetReach, true
 	var steepest float64
 	for _, pl := range s.pools {
 		s.enlist(pl, pl.items)

@@ -92,6 +92,9 @@ type Result struct {
 	// LeaderBound is the least leader changes of any such layout that copies
 	// nothing. It is zero unless leaders alone have met the bands.
 	LeaderBound int64
+	// Misled counts the partitions that keep a leader which the rules forbid,
+	// because the budget does not pay for another.
+	Misled int
 }
 
 // Fits reports whether the budget pays for the result.
@@ -125,7 +128,7 @@ func (pr *Problem) From(l solver.Layout) Problem {
 // solveOnce tries leaders alone, then replicas and leaders together, and last
 // looks for fewer leader changes among the replicas that it has placed.
 func (pr *Problem) solveOnce() *search {
-	s := newSearch(pr)
+	s := newSearch(pr, unlimited)
 	var fewest int64
 	if s.leading && !s.even(s.balanced) && s.evenButForLeaders() {
 		fewest = s.reelect()
@@ -150,9 +153,9 @@ func (pr *Problem) SolveWithin(budget solver.Spending, whole Result) Result {
 		// Moves are what is scarce, so each should carry as much as it can.
 		limited.LeastBytes = false
 	}
-	s := newSearch(&limited)
-	s.runWithin(budget)
-	return Result{Layout: pr.Arranged(s.now), Misses: s.misses(true)}
+	s := newSearch(&limited, budget)
+	s.runWithin()
+	return Result{Layout: pr.Arranged(s.now), Misses: s.misses(true), Misled: s.misled}
 }
 
 // Arranged orders each partition of l like Home, with its leader first.

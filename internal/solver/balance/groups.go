@@ -187,15 +187,17 @@ func (s *search) countRanges(play int32) []span {
 	counts := s.Counts(s.Start)
 	shares, ranges := s.CountShares(counts), make([]span, len(counts))
 	for _, group := range s.members {
-		levels, even := span{math.MaxInt32, math.MinInt32}, true
+		levels, even, alike := span{math.MaxInt32, math.MinInt32}, true, true
 		for _, b := range group {
 			level := counts[b] - shares[b].Low
 			levels, even = span{min(levels.lo, level), max(levels.hi, level)}, even && level >= 0 && counts[b] <= shares[b].High
+			alike = alike && s.Brokers[b].Heft() == s.Brokers[group[0]].Heft()
 		}
 		for _, b := range group {
 			r := span{shares[b].Low + levels.lo, shares[b].Low + levels.hi}
 			switch {
-			case levels.hi-levels.lo > 1:
+			case levels.hi-levels.lo > 1 || !even && !alike:
+				// A replica beyond its share counts for more on a lighter broker.
 				r = span{counts[b] - play, counts[b] + play}
 			case even:
 				r.hi = min(r.hi, shares[b].High)

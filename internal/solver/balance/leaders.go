@@ -33,15 +33,26 @@ func (pr *Problem) outOfSyncIn(l solver.Layout) []bool {
 	return marks
 }
 
-// legalLeader puts a replica of p first that may lead, if there is one. A first
-// replica that is offline stays, since its broker may be back soon.
-func (s *search) legalLeader(p int32) {
-	at := s.now.Of(p)
-	if s.Fixed[p] || s.MayLead(p, at[0]) && (s.mayLead(p, at[0]) || !s.Brokers[at[0]].Role.Balanced()) {
-		return
-	}
-	if i := slices.IndexFunc(at, func(b int32) bool { return s.mayLead(p, b) }); i >= 0 {
-		solver.Promote(at, at[i])
+// repairLeaders puts a replica first that may lead, wherever there is one and the
+// budget pays. A first replica that is offline stays, since its broker may be back soon.
+func (s *search) repairLeaders() {
+	left := s.budget.Leaders - s.distance(s.now).Leaders
+	for p := range int32(s.now.Len()) {
+		at := s.now.Of(p)
+		if s.Fixed[p] || s.MayLead(p, at[0]) && (s.mayLead(p, at[0]) || !s.Brokers[at[0]].Role.Balanced()) {
+			continue
+		}
+		i := slices.IndexFunc(at, func(b int32) bool { return s.mayLead(p, b) })
+		switch paid := at[0] != s.Home.Of(p)[0]; {
+		case i < 0:
+		case paid:
+			solver.Promote(at, at[i])
+		case left > 0:
+			solver.Promote(at, at[i])
+			left--
+		default:
+			s.misled++
+		}
 	}
 }
 

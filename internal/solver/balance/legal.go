@@ -58,11 +58,12 @@ func (pr *Problem) zone(p, b int32) int32 {
 	return (pr.Policies[pr.PolicyOf[pr.Topic[p]]].SiteOf(b)+1)*int32(pr.Racks) + rack
 }
 
-// inZone counts the replicas that p has in the zone of broker b.
+// inZone counts the replicas that p has in the zone of broker b. One that is in no
+// site, and has yet to leave, counts in every zone of its rack.
 func (s *search) inZone(p, b int32) (n int) {
-	zone := s.zone(p, b)
+	zone, rack := s.zone(p, b), s.Brokers[b].Rack
 	for _, x := range s.now.Of(p) {
-		if s.zone(p, x) == zone {
+		if z := s.zone(p, x); z == zone || z == rack {
 			n++
 		}
 	}

@@ -35,6 +35,7 @@ type search struct {
 	// apart from its size.
 	leaderCost, moveCost float64
 	leaderBound          int64 // see [Result.LeaderBound]
+	misled               int   // see [Result.Misled]
 
 	balanced []int32
 	pools    []*pool
@@ -77,10 +78,10 @@ type pool struct {
 	paid, turns float64
 }
 
-func newSearch(pr *Problem) *search {
+func newSearch(pr *Problem, budget solver.Spending) *search {
 	s := &search{
 		Problem: pr, dims: len(pr.Measures), leading: pr.ChoosesLeaders(),
-		budget: unlimited, mostMobile: math.Inf(1),
+		budget: budget, mostMobile: math.Inf(1),
 		now: pr.Start.Clone(), home: pr.Home.Clone(), owner: make([]int32, len(pr.Home.At)),
 	}
 	if s.KeepCounts {
@@ -88,10 +89,12 @@ func newSearch(pr *Problem) *search {
 	}
 	s.scratch = make([]float64, 4*s.dims)
 	s.setVectors()
+	if s.leading {
+		s.repairLeaders()
+	}
 	for p := range int32(s.now.Len()) {
 		at := s.now.Of(p)
 		if s.leading {
-			s.legalLeader(p)
 			at = at[1:]
 		}
 		slices.Sort(at)

@@ -37,6 +37,8 @@ func (w *waste) price() float64 {
 // cell is one topic on one broker.
 type cell struct {
 	home, start int32
+	// gone counts those at home that are already counted as leaving.
+	gone int32
 	// overflow and spare count the replicas above the most and the least that
 	// the broker may end with.
 	overflow, spare int32
@@ -111,7 +113,9 @@ func (c *census) count(first, end int32) (closed bool) {
 	for i := first; i < end; i++ {
 		from, to := c.Home.At[i], c.Start.At[i]
 		touch(from).home++
-		touch(to).start++
+		if touch(to).start++; c.gone[i] {
+			c.cells[from].gone++
+		}
 		closed = closed && c.groupOf[from] == c.groupOf[to]
 	}
 	for _, b := range c.touched {
@@ -147,7 +151,7 @@ func (c *census) limit(items []int32) {
 		}
 		col := &c.columns[c.groupOf[b]]
 		limits := col.limits(cl.start)
-		c.surplus[b] = cl.home - limits.hi
+		c.surplus[b] = cl.home - cl.gone - limits.hi
 		c.arrive(items, b, limits.lo-cl.home)
 		col.overflow += cl.start
 		if c.short[b] {
