@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"sync"
 	"testing"
 	"time"
 
@@ -98,9 +99,17 @@ func TestWrongAdvertisedAddressesAreNamed(t *testing.T) {
 func TestDeadSeedsArePassedOver(t *testing.T) {
 	c := fake(t)
 	mute, _ := listen(t)
-	if _, err := connect(t, append([]string{mute}, c.ListenAddrs()...)).Metadata(t.Context()); err != nil {
-		t.Error(err)
+	// Each client starts at a random seed, so it takes many to meet the mute one first.
+	var wg sync.WaitGroup
+	for range 20 {
+		d := connect(t, []string{mute, c.ListenAddrs()[0]})
+		wg.Go(func() {
+			if _, err := d.Metadata(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
 	}
+	wg.Wait()
 }
 
 func TestAWrongLoginIsDenied(t *testing.T) {

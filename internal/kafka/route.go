@@ -37,7 +37,7 @@ var errNoReply = errors.New("no reply")
 
 // exchange sends one request, and a second time if it fails at once, as it does
 // on a connection that the broker closed since its last use.
-func exchange(ctx context.Context, to *kgo.Broker, req kmsg.Request, bound time.Duration) (kmsg.Response, error) {
+func exchange(ctx context.Context, to kmsg.Requestor, req kmsg.Request, bound time.Duration) (kmsg.Response, error) {
 	bounded, cancel := context.WithTimeout(ctx, bound)
 	defer cancel()
 	began := time.Now()
@@ -151,11 +151,17 @@ func (d *Driver) chooseReader(ctx context.Context, failed int32) (int32, error) 
 		return reader, nil
 	}
 
-	_, meta, err := firstToAnswer(ctx, slices.Concat(d.client.DiscoveredBrokers(), d.client.SeedBrokers()), func(int) int32 { return noBroker })
+	known, seeds, anyID := d.client.DiscoveredBrokers(), d.client.SeedBrokers(), func(int) int32 { return noBroker }
+	_, meta, err := firstToAnswer(ctx, slices.Concat(known, seeds), anyID)
 	if ctx.Err() != nil {
 		return noBroker, ctx.Err()
 	} else if err != nil {
 		return noBroker, unanswered("the cluster", "check the bootstrap address, the network, and the TLS and SASL settings", err)
+	}
+	if len(known) == 0 {
+		// To look up a broker's id, the client asks one seed, and waits long if that one is
+		// mute. Requests of its own go to each seed in turn, and teach it the ids too.
+		_, _, _ = firstToAnswer(ctx, slices.Repeat([]*kgo.Client{d.client}, len(seeds)), anyID)
 	}
 	// A bootstrap address may be a load balancer, so the reader is held by id.
 	ids := liveBrokers(meta)
@@ -185,7 +191,7 @@ func (d *Driver) chooseReader(ctx context.Context, failed int32) (int32, error) 
 // firstToAnswer asks one broker after another who is alive, not waiting long
 // for any, and returns the index and reply of the first that answers and
 // is informed. idOf gives the id of each, where that is known.
-func firstToAnswer(ctx context.Context, brokers []*kgo.Broker, idOf func(index int) int32) (int, *kmsg.MetadataResponse, error) {
+func firstToAnswer[B kmsg.Requestor](ctx context.Context, brokers []B, idOf func(index int) int32) (int, *kmsg.MetadataResponse, error) {
 	type answer struct {
 		index int
 		resp  kmsg.Response
