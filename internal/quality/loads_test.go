@@ -218,8 +218,8 @@ func TestFailoverSpreadsEgressAndCPU(t *testing.T) {
 		}
 		for _, aim := range []plan.Aim{plan.ByEgress, plan.ByCPU} {
 			unasked, asked := worstInherited(s.cluster.After(plain), aim), worstInherited(s.cluster.After(p), aim)
-			if t.Logf("%s, %v: %.3f unasked and %.3f asked", name, aim, unasked, asked); asked-1 > 0.8*(unasked-1) {
-				t.Errorf("%s, %v: want the aim to take a fifth off what lies above even", name, aim)
+			if t.Logf("%s, %v: %.3f unasked and %.3f asked", name, aim, unasked, asked); asked-1 > 0.6*(unasked-1) {
+				t.Errorf("%s, %v: want the aim to take two fifths off what lies above even", name, aim)
 			}
 		}
 	}

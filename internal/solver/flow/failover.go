@@ -53,7 +53,9 @@ type failover struct {
 	loads  []inherited
 }
 
-// inherited is one load, as a fraction of each broker's share.
+// inherited is one load, as a fraction of each broker's share. The fractions are
+// scaled so that the highest before a loss is 1. Otherwise a load that is uneven
+// anyway, as the number of leaders is once egress has chosen them, would decide alone.
 type inherited struct {
 	Load                   // the zero Load counts leaders
 	before, after, perUnit []float64
@@ -61,9 +63,15 @@ type inherited struct {
 
 func (f *failover) add(load Load, held, shares []float64) {
 	d := inherited{load, held, make([]float64, len(held)), shares}
+	peak := 1.0
 	for b, share := range shares {
 		if share > 0 {
-			d.perUnit[b] = 1 / share
+			peak = max(peak, held[b]/share)
+		}
+	}
+	for b, share := range shares {
+		if share > 0 {
+			d.perUnit[b] = 1 / (share * peak)
 		}
 		d.before[b] *= d.perUnit[b]
 	}
