@@ -300,6 +300,39 @@ func TestStalledCopyGivesUpItsPlace(t *testing.T) {
 	w.wantAt("b-0 1,4")
 }
 
+func TestStrandedDiskMoveGivesUpItsPlaces(t *testing.T) {
+	for name, fail := range map[string]func(*world){
+		"its broker dies": func(w *world) { w.must(w.Kill(1)) },
+		"its broker does not report its log dirs": func(w *world) {
+			w.fault = func(r reassigntest.Request) reassigntest.Fault {
+				if r.API == "DescribeLogDirs" && slices.Contains(r.Brokers, 1) {
+					return reassigntest.Drop
+				}
+				return reassigntest.NoFault
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "broker 1..3 dirs=/a,/b\na-0 1 dirs=/a size=900GiB\nb-0 2,3\nc-0 2 dirs=/a size=1GiB")
+			w.cfg.Window, w.cfg.StallLimit = reassign.Window{Leaders: 1, DiskBrokers: 1}, 5*time.Minute
+			w.applyFor(time.Minute, w.to("a-0 1 dirs=/b"))
+			fail(w)
+			w.cfg.OnStatus = func(s reassign.Status) {
+				if w.Elapsed() > time.Hour {
+					t.Fatalf("the run does not end: %v", s)
+				}
+			}
+			x := w.runner()
+			_, err := x.Replace(t.Context(), w.to("b-0 3,2\nc-0 2 dirs=/b"))
+			w.must(err)
+			if s, err := x.Resume(t.Context()); !s.Ended {
+				t.Errorf("the run stopped as %v: %v", s, err)
+			}
+			w.wantAt("b-0 3,2\nc-0 2 dirs=/b")
+		})
+	}
+}
+
 // Each listed partition spends the leader's quota on its writes. Were more to start
 // beside a copy that is outpaced, the rate that the warning asks for would not do.
 func TestOutpacedCopyKeepsItsShareOfTheRate(t *testing.T) {

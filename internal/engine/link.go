@@ -129,6 +129,8 @@ type ticket struct {
 	receivers []*link
 	// use is what its copy takes of those links.
 	use linkUse
+	// leaderSlot says that it has one of the places for changes that copy nothing.
+	leaderSlot bool
 	// disk is the link on which it has a place for a disk move.
 	disk *link
 	// pinned holds the dirs chosen at the start, where Kafka's choice might not fit.
@@ -199,6 +201,14 @@ func (s *scheduler) countUse(m *move, n int) {
 	for _, l := range m.receivers {
 		l.slots, l.slow = l.slots+slots, l.slow+slow
 		l.writes += float64(n) * m.Traffic.Value
+	}
+}
+
+// useLeaderSlot takes or gives up m's place, if m copies nothing between brokers.
+func (s *scheduler) useLeaderSlot(m *move, use bool) {
+	if use = use && !m.copies; m.leaderSlot != use {
+		m.leaderSlot, s.changed = use, true
+		s.inFlight.leaders += sign(use)
 	}
 }
 

@@ -161,10 +161,7 @@ func (r *Run) shift(m *move, to phase) {
 	if from == queued || to == queued {
 		m.countQueued(sign(to == queued))
 	}
-	if !m.copies && (from == active || to == active) {
-		r.sched.inFlight.leaders += sign(to == active)
-		r.sched.changed = true
-	}
+	r.sched.useLeaderSlot(m, to == active)
 	r.moves.counts[from]--
 	r.moves.counts[to]++
 	if m.phase, m.since = to, r.now; to == active || to == blocked {

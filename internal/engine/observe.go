@@ -114,8 +114,12 @@ func (r *Run) follow(m *move) {
 	}
 	if m.due = st.do != doLook; !m.due {
 		m.setErr(cmp.Or(m.seen.Err, fmt.Errorf("broker %d does not say where its replica is", st.broker)), r.now)
-		r.announceStall(m)
-		return // it keeps whatever it has
+		if r.announceStall(m); r.stranded(m) { // no change may wait for its places
+			r.sched.useLinks(m, usesNothing)
+			r.sched.useLeaderSlot(m, false)
+			r.sched.useDiskSlot(m, nil)
+		}
+		return // it keeps its throttles
 	}
 	if st.do != m.step.do || !m.step.isRequest() {
 		m.setErr(nil, r.now)
@@ -152,6 +156,7 @@ func (r *Run) follow(m *move) {
 	default:
 		r.sched.useLinks(m, usesSlot)
 	}
+	r.sched.useLeaderSlot(m, st.stall == "" && !r.stranded(m))
 	r.wantListed(m, st.do == doSubmit || inFlight)
 	r.followDisks(m)
 	r.announceStall(m)
