@@ -32,7 +32,7 @@ const probeWork, probeRoams = 256, 4
 const relayEase = 4
 
 // pace says when the next relay is due: once searches have cost a fair part of
-// what it does, and later each time that it does worse than they did.
+// what it does. One that does worse than they did makes the next thorough, or else later.
 type pace struct{ start, wait, pushes int }
 
 func (n *network) newPace() pace { return pace{start: n.work, wait: n.items() / relayEase} }
@@ -53,7 +53,11 @@ func (n *network) relayIfDue(p *pace) {
 	searched, excess := n.work-p.start, n.surplus()
 	n.relay()
 	cost := (n.work - p.start - searched) / relayEase
-	if (excess-n.surplus())*searched < p.pushes*cost {
+	switch {
+	case (excess-n.surplus())*searched >= p.pushes*cost:
+	case n.cells != nil && n.roam && !n.thorough:
+		n.thorough = true
+	default:
 		cost = max(cost, 4*p.wait)
 	}
 	*p = pace{start: n.work, wait: cost}

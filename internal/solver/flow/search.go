@@ -21,6 +21,7 @@ type searcher struct {
 	probing       bool      // brokers are not searched from, and only target is a goal
 	target        int32     // see probing
 	relays        int       // how many there have been
+	thorough      bool      // probes also start new moves, which takes several times as long
 	short         [][]int32 // by group, the brokers that had a deficit when the last began
 	links         [][]link  // by broker or sink; see relay
 	cursor        int32     // see nextCell
@@ -277,8 +278,8 @@ func (n *network) moveSlot(s, v int32, base int64) {
 		topic = n.Topic[p]
 	}
 	moves, _ := n.cost(p, from)
-	if n.probing && n.roam && moves == 0 {
-		return // the ways that grow rare are those that redirect a move or take it back
+	if n.probing && n.roam && moves == 0 && !n.thorough {
+		return // most ways that grow rare redirect a move or take it back
 	}
 	if r.tangled && n.movedOnWay(p, v) {
 		return // two trades that each keep such a rule may break it together
