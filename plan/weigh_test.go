@@ -312,6 +312,19 @@ func TestDefaultBalanceIsNearItsBound(t *testing.T) {
 	}
 }
 
+// The first round over this cluster ends more than 5% above the bound, so the search must go on.
+func TestALargeClusterOfOneTopicIsNearItsBound(t *testing.T) {
+	spec := synth.ScaleOut(100_000, 144)
+	spec.TopicSize = spec.Partitions
+	p, err := plan.Generate(spec.Cluster(), plan.Options{})
+	if err != nil || len(p.Shortfalls) > 0 {
+		t.Fatal(err, p.Shortfalls)
+	}
+	if ratio := float64(p.Cost().Bytes) / float64(p.Bound.Bytes); ratio < 1 || ratio > 1.05 {
+		t.Errorf("it copies %.3f times its bound", ratio)
+	}
+}
+
 // A large cluster is searched by its heaviest partitions first.
 func TestLargeClustersMeetFourLoadsWithFewMoves(t *testing.T) {
 	c := synth.ScaleOut(10_000, 36).Loaded()

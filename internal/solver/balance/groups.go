@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -19,6 +20,9 @@ type groups struct {
 	// crowded marks the partitions that a budget or a full disk has left with more
 	// replicas in one rack than need be. It is nil if there are none.
 	crowded []bool
+	// tier numbers the sets of brokers whose counts lie apart; see setTiers. It is
+	// nil if counts are not kept.
+	tier []int32
 }
 
 func (s *search) setGroups() {
@@ -114,6 +118,23 @@ func (s *search) setBands() {
 			if s.poolOf[b] != nil {
 				s.bands[b*s.dims+len(s.Measures)] = band{float64(r.lo), float64(r.hi), float64(max(1, r.hi))}
 			}
+		}
+		s.setTiers()
+	}
+}
+
+// setTiers starts a new tier wherever Start leaves a gap in how far brokers lie from
+// their shares of the count. A rack in a higher tier holds the least that it can, so
+// a replica that entered it could be paid for only by that same replica leaving again.
+func (s *search) setTiers() {
+	counts := s.Counts(s.Start)
+	shares := s.CountShares(counts)
+	level := func(b int32) int32 { return counts[b] - shares[b].Low }
+	s.tier = make([]int32, len(counts))
+	order := slices.SortedFunc(slices.Values(s.balanced), func(a, b int32) int { return cmp.Compare(level(a), level(b)) })
+	for i := 1; i < len(order); i++ {
+		if s.tier[order[i]] = s.tier[order[i-1]]; level(order[i]) > level(order[i-1])+1 {
+			s.tier[order[i]]++
 		}
 	}
 }

@@ -148,6 +148,8 @@ func (s *search) legal(p, a, b int32) bool {
 		return false
 	case !s.MayLead(p, b) && s.MayLead(p, a) && !slices.ContainsFunc(at, func(x int32) bool { return x != a && s.mayLead(p, x) }):
 		return false
+	case s.tier != nil && from.Rack != to.Rack && s.tier[a] != s.tier[b]:
+		return false
 	case s.crowded != nil && s.crowded[p] && s.isCopy(p, b):
 		// A copy that is made anyway must go to a rack that has none.
 		return s.inZone(p, b) == 0

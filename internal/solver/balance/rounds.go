@@ -90,11 +90,11 @@ func (r *rounds) improve() {
 	}
 	switch r.quickRound(); {
 	case r.content():
-	case !r.large() || !r.best.even && !r.hopeless:
+	case !r.large() || !r.best.even:
 		r.enlist(pl, pl.items)
-	case r.hopeless || r.KeepTopics || !r.LeastBytes:
-		// Only for bytes without topics is the bound close enough to tell that
-		// more rounds over a large cluster would pay.
+	case r.hopeless || !r.LeastBytes:
+		// Only for bytes is the bound close enough to tell that more rounds over a
+		// large cluster would pay.
 		r.effort = 0
 	}
 	for step := firstStep; r.goesOn(); step = max(math.Sqrt(step), slowestStep) {
