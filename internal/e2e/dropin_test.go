@@ -109,14 +109,22 @@ func (r *runbook) step(tool reassignTool, code int, text, vague string, args ...
 	if vague != "" {
 		stdout = regexp.MustCompile(vague).ReplaceAllString(stdout, "...")
 	}
-	s := runbookStep{Name: text, Code: out.Code, Stdout: strings.Split(stdout, "\n"), Moves: r.k.Moves(r.topic), Configs: map[string]string{}}
+	r.steps = append(r.steps, runbookStep{Name: text, Code: out.Code, Stdout: strings.Split(stdout, "\n")})
+	r.look()
+}
+
+// look records the cluster as the outcome of the last step. Where Kafka carries a step
+// out after the tool has returned, call it again once that is done.
+func (r *runbook) look() {
+	r.t.Helper()
+	s := &r.steps[len(r.steps)-1]
+	s.Partitions, s.Moves, s.Configs = nil, r.k.Moves(r.topic), map[string]string{}
 	for _, p := range r.k.Partitions(r.topic) {
 		s.Partitions = append(s.Partitions, p.Replicas)
 	}
 	for key, value := range r.k.Configs() {
 		s.Configs[strings.ReplaceAll(key.Name, r.topic, "T")+" "+key.Config] = value
 	}
-	r.steps = append(r.steps, s)
 }
 
 // followRunbook has one tool start each move, and the other see it to its end.
@@ -155,6 +163,7 @@ func followRunbook(t *testing.T, starter, finisher reassignTool) []runbookStep {
 	r.step(finisher, 0, "T-1: replicas: 2,3,4. adding: 4.\n", "", controller+k.Cluster.ControllerAddr(), "--list")
 	r.step(finisher, 0, "cancelled partition reassignment for: T-1", "", "--cancel", file)
 	k.AwaitConfigs(untouched)
+	r.look()
 
 	// A move between dirs that is cancelled.
 	file = targetFlag(t, r.topic, in(onBrokers(2, 1), 1, 0))
@@ -164,14 +173,17 @@ func followRunbook(t *testing.T, starter, finisher reassignTool) []runbookStep {
 	r.step(finisher, 0, "reassignments are active.\nSuccessfully started moving", "", "--cancel", file)
 	awaitReplicaDirs(t, k, r.topic, "0:1:0", "0:2:0", "1:2:0", "1:3:0")
 	k.AwaitConfigs(untouched)
+	r.look()
 
 	// A move that ends, and one that never began. The order of the dirs' lines depends on timing.
 	moved := in(onBrokers(4, 2), 1, 0)
 	r.step(starter, 0, "for replica T-0 with broker 4 \n", `\S+ for replica T-0 with broker \d`, "--execute", targetFlag(t, r.topic, moved), "--throttle", "100000000")
 	k.AwaitReplicas(r.topic, [][]int32{{4, 2}, {2, 3}})
 	awaitReplicaDirs(t, k, r.topic, "0:2:0", "0:4:1", "1:2:0", "1:3:0")
+	r.look()
 	r.step(finisher, 0, "T-0 is completed", "", "--verify", targetFlag(t, r.topic, moved, in(onBrokers(3, 2), 1, 0)))
 	k.AwaitConfigs(untouched)
+	r.look()
 	return r.steps
 }
 
