@@ -152,6 +152,29 @@ func TestThrottleThatKeepsVanishingIsSetAgainAndExplained(t *testing.T) {
 	}
 }
 
+// Until a write has been read back, its removal looks like a broker that lags.
+func TestThrottleRemovedBeforeItIsReadBackIsSetAgain(t *testing.T) {
+	w := newWorld(t, "broker 1..4\nt-0 1,2 size=5000GiB\nt-1 1,2 size=100MiB")
+	const long = "0:3"
+	removed, checked := false, false
+	w.fault = func(r reassigntest.Request) reassigntest.Fault {
+		// The short copy has ended, and its entries have just been taken off the lists.
+		shortened := slices.ContainsFunc(w.Settings(), func(s reassign.Setting) bool { return s.Value == long })
+		if r.API == "DescribeConfigs" && shortened && !removed {
+			removed = true
+			w.removeSettings(func(s reassign.Setting) bool { return s.Topic == "" })
+			w.After(10*time.Second, func() {
+				checked = true
+				w.wantSetting("t", 0, throttle.InListConfig, long)
+			})
+		}
+		return reassigntest.NoFault
+	}
+	if w.applyFor(time.Hour, w.to("t-0 1,3\nt-1 1,4")); !checked {
+		t.Error("the lists were never removed")
+	}
+}
+
 func TestTopicIsNotDeletedUnlessItCanBeCreated(t *testing.T) {
 	w := newWorld(t, configured)
 	w.RefuseNewTopics(true)

@@ -27,6 +27,8 @@ type config struct {
 	doubted bool
 	// redundant says that the value being written is the one that was found.
 	redundant bool
+	// overwrote says that the latest write took the place of a value that was set.
+	overwrote bool
 	// restored says that the value last written is the earlier one.
 	restored bool
 }
@@ -55,7 +57,10 @@ const valuesKept = 8
 // be written. If so it is claimed, and c.expected holds the value.
 func (l *Ledger) review(c *config, found journal.Value, now time.Time) bool {
 	if !c.writtenAt.IsZero() {
-		if found != c.expected && now.Sub(c.writtenAt) < RewriteTime {
+		// A throttle that was set before the write and is gone after it has most likely
+		// been removed. Copies run unthrottled meanwhile, so it is not waited for.
+		vanished := c.overwrote && c.wanted() && !found.Set
+		if found != c.expected && !vanished && now.Sub(c.writtenAt) < RewriteTime {
 			return false // the broker's view lags
 		}
 		c.writtenAt, c.confirmed = time.Time{}, found == c.expected
@@ -78,7 +83,7 @@ func (l *Ledger) review(c *config, found journal.Value, now time.Time) bool {
 	// reason, a config that only looks as it was is put back too.
 	write := v.target != found || claimed && (!c.confirmed && !v.foreign || !c.wanted() && found == claim.Was && !c.restored)
 	if write {
-		c.restored = v.target == v.was
+		c.restored, c.overwrote = v.target == v.was, found.Set
 	}
 	if !claimed { // a value written under an earlier claim may still arrive late
 		claim.Wrote = l.rec.Released[c.Key].Wrote
