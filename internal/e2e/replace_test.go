@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,8 +57,11 @@ func TestReplaceRollBackScaleOutAndHealUnderLoad(t *testing.T) {
 
 	m.step("a rebalance copies to brokers 3 and 4")
 	var log eventLog
+	var passes atomic.Int64
 	journal, rebalance := reassign.FileJournal(filepath.Join(t.TempDir(), "journal")), scaleOut(start)
-	runner := m.runner(reassign.Config{Throttle: throttle.At(crawl), Journal: journal, OnEvent: log.add})
+	runner := m.runner(reassign.Config{
+		Throttle: throttle.At(crawl), Journal: journal, OnEvent: log.add, OnStatus: func(reassign.Status) { passes.Add(1) },
+	})
 	wait := background(t, func(ctx context.Context) (reassign.Status, error) { return runner.Apply(ctx, rebalance) })
 	m.awaitCopying(4)
 	sameCopies := m.markCopies(3)
@@ -88,7 +92,26 @@ func TestReplaceRollBackScaleOutAndHealUnderLoad(t *testing.T) {
 	for resource, key := range map[admin.Resource]string{{Broker: 3}: throttle.InRateConfig, {Topic: m.topic}: throttle.InListConfig} {
 		removal = append(removal, admin.ConfigWrite{Resource: resource, Key: key, Delete: true})
 	}
+	// A removal that crosses one of the runner's own writes is mended but cannot be
+	// told from a lost write. So a whole pass must first have read the drain's list back.
+	list := kafkatest.Key{Resource: kafkatest.OfTopic(m.topic), Config: throttle.InListConfig}
+	awaitList := func() {
+		kafkatest.Eventually(t, func(context.Context) error {
+			if got := m.Configs()[list]; strings.Count(got, ":3") != 4 || strings.Contains(got, ":4") {
+				return fmt.Errorf("the list is %q, want the four copies to broker 3", got)
+			}
+			return nil
+		})
+	}
+	awaitList()
 	m.awaitRate(3, crawl)
+	readBack := passes.Load() + 2
+	kafkatest.Eventually(t, func(context.Context) error {
+		if n := passes.Load(); n < readBack {
+			return fmt.Errorf("%d of %d passes are made", n, readBack)
+		}
+		return nil
+	})
 	removed := time.Now()
 	kafkatest.Must(t, errors.Join(m.kafka.Driver().AlterConfigs(t.Context(), removal)...))
 	kafkatest.Eventually(t, func(context.Context) error {
@@ -97,6 +120,7 @@ func TestReplaceRollBackScaleOutAndHealUnderLoad(t *testing.T) {
 		}
 		return nil
 	})
+	awaitList()
 	m.awaitRate(3, crawl)
 	t.Logf("the throttle was back after %v", time.Since(removed))
 
