@@ -302,26 +302,19 @@ func TestLoadsKeepTheCountsOfWeightedBrokers(t *testing.T) {
 }
 
 func TestDefaultBalanceIsNearItsBound(t *testing.T) {
-	c := synth.ScaleOut(10_000, 36).Cluster()
-	p, err := plan.Generate(c, plan.Options{})
-	if err != nil || len(p.Shortfalls) > 0 {
-		t.Fatal(err, p.Shortfalls)
-	}
-	if ratio := float64(p.Cost().Bytes) / float64(p.Bound.Bytes); ratio < 1 || ratio > 1.05 {
-		t.Errorf("it copies %.3f times its bound", ratio)
-	}
-}
-
-// The first round over this cluster ends more than 5% above the bound, so the search must go on.
-func TestALargeClusterOfOneTopicIsNearItsBound(t *testing.T) {
-	spec := synth.ScaleOut(100_000, 144)
-	spec.TopicSize = spec.Partitions
-	p, err := plan.Generate(spec.Cluster(), plan.Options{})
-	if err != nil || len(p.Shortfalls) > 0 {
-		t.Fatal(err, p.Shortfalls)
-	}
-	if ratio := float64(p.Cost().Bytes) / float64(p.Bound.Bytes); ratio < 1 || ratio > 1.05 {
-		t.Errorf("it copies %.3f times its bound", ratio)
+	// The first round over this cluster ends more than 5% above the bound, so the search must go on.
+	oneTopic := synth.ScaleOut(100_000, 144)
+	oneTopic.TopicSize = oneTopic.Partitions
+	for name, spec := range map[string]synth.Spec{"many topics": synth.ScaleOut(10_000, 36), "one topic": oneTopic} {
+		t.Run(name, func(t *testing.T) {
+			p, err := plan.Generate(spec.Cluster(), plan.Options{})
+			if err != nil || len(p.Shortfalls) > 0 {
+				t.Fatal(err, p.Shortfalls)
+			}
+			if ratio := float64(p.Cost().Bytes) / float64(p.Bound.Bytes); ratio < 1 || ratio > 1.05 {
+				t.Errorf("it copies %.3f times its bound", ratio)
+			}
+		})
 	}
 }
 
